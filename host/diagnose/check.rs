@@ -3,7 +3,10 @@
 use std::fmt;
 
 use serde::Serialize;
-use warpslab_device::internals::guard::{Guarded, Seal, Sealed};
+use warpslab_device::internals::{
+    class::MIN_CHUNK_BYTES,
+    guard::{Guarded, Seal, Sealed},
+};
 
 use super::{
     Thread,
@@ -63,7 +66,7 @@ impl Heap {
             for chunk in taken_chunks(&snapshot, slab)? {
                 let (address, size) = (chunk.start as u64, chunk.bytes as u64);
                 if self.is_checked() {
-                    report.examine(chunk, freed.binary_search(&address).is_ok(), &mut slabs);
+                    report.examine(chunk, &freed, &mut slabs);
                 } else {
                     report.add_leak(Leak { address, size, thread: None });
                 }
@@ -123,36 +126,57 @@ impl CheckReport {
         serde_json::to_string(self).expect("numbers and names always serialise")
     }
 
-    fn examine(&mut self, chunk: Guarded, is_freed: bool, slabs: &mut SlabReader) {
+    /// `freed` is what the quarantine holds.
+    fn examine(&mut self, chunk: Guarded, freed: &[u64], slabs: &mut SlabReader) {
+        let slab_bytes = slabs.heap.slab_bytes() as usize;
         let mut load = |address| slabs.load(address);
         let sealed = chunk.unseal(Seal(load(chunk.seal_address())));
-        let size = sealed.map(|(Sealed::Live(size) | Sealed::Freed(size))| size as u64);
+        let size = sealed.map(|(Sealed::Live(owned) | Sealed::Freed(owned))| owned.size as u64);
         let thread = sealed.map(|_| Thread::of(chunk.caller(&mut load)));
-        let (kind, written) = match sealed {
-            _ if is_freed => (MisuseKind::WriteAfterFree, chunk.find_late_write(load)),
-            Some(Sealed::Live(size)) => {
-                self.add_leak(Leak { address: chunk.start as u64, size: size as u64, thread });
-                (MisuseKind::Overflow, chunk.find_overflow(size, load))
+        let misuse = |kind, owners: Option<usize>, written: usize| {
+            let chunk = owners.map(|address| address as u64);
+            Misuse { kind, address: written as u64, chunk, size, thread }
+        };
+
+        let next_freed = freed.get(freed.partition_point(|&address| address < chunk.start as u64));
+        let next_freed = next_freed.map(|&address| address as usize);
+        match (next_freed.filter(|&address| address < chunk.start + chunk.bytes), sealed) {
+            (Some(address), _) => {
+                if let Some(written) = chunk.find_late_write(address, load) {
+                    self.add_misuse(misuse(MisuseKind::WriteAfterFree, Some(address), written));
+                }
+            }
+            (None, Some(Sealed::Live(owned))) => {
+                let (address, size) = (owned.address as u64, owned.size as u64);
+                self.add_leak(Leak { address, size, thread });
+                if let Some(written) = chunk.find_underflow(owned, &mut load) {
+                    self.add_misuse(misuse(MisuseKind::Underflow, Some(owned.address), written));
+                }
+                if let Some(written) = chunk.find_overflow(owned, load) {
+                    self.add_misuse(misuse(MisuseKind::Overflow, Some(owned.address), written));
+                }
             }
             // Its free is still going on.
-            Some(Sealed::Freed(_)) => return,
-            None => (MisuseKind::Overflow, Some(chunk.seal_address())),
-        };
-        let Some(address) = written.map(|address| address as u64) else { return };
-        // A chunk with no seal stays allocated, although its free has reported it.
-        let is_this = |known: &Misuse| (known.kind, known.address) == (kind, address);
-        if sealed.is_none() && !is_freed && self.misuses.iter().any(is_this) {
-            return;
+            (None, Some(Sealed::Freed(_))) => {}
+            (None, None) => {
+                let places = chunk.start..=chunk.start + chunk.bytes.min(slab_bytes);
+                let owners = (places.step_by(MIN_CHUNK_BYTES))
+                    .find(|&address| chunk.front_ends_at(address, &mut load));
+                let found = misuse(MisuseKind::Overflow, owners, chunk.seal_address());
+                // A chunk with no seal stays allocated, although its free has reported it.
+                let is_this =
+                    |known: &Misuse| (known.kind, known.address) == (found.kind, found.address);
+                if !self.misuses.iter().any(is_this) {
+                    self.add_misuse(found);
+                }
+            }
         }
+    }
+
+    fn add_misuse(&mut self, misuse: Misuse) {
         self.misuse_count += 1;
         if self.misuses.len() < MOST_LISTED {
-            self.misuses.push(Misuse {
-                kind,
-                address,
-                chunk: Some(chunk.start as u64),
-                size,
-                thread,
-            });
+            self.misuses.push(misuse);
         }
     }
 

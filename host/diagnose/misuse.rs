@@ -25,7 +25,7 @@ pub struct Misuse {
     pub kind: MisuseKind,
     /// The pointer that was freed, or the first byte that was found changed.
     pub address: u64,
-    /// The chunk that the address belongs to, if that is known.
+    /// The chunk that the address belongs to, as its owner got it, if that is known.
     pub chunk: Option<u64>,
     /// The size that the chunk was requested with, if that is known.
     pub size: Option<u64>,
@@ -49,6 +49,8 @@ pub enum MisuseKind {
     Overflow,
     /// A write to a chunk that was freed.
     WriteAfterFree,
+    /// A write just below a chunk.
+    Underflow,
 }
 
 /// What the host has taken from the log.
@@ -113,6 +115,7 @@ impl Misuse {
             (log::Misuse::InteriorPointer, MisuseKind::InteriorPointer),
             (log::Misuse::Overflow, MisuseKind::Overflow),
             (log::Misuse::WriteAfterFree, MisuseKind::WriteAfterFree),
+            (log::Misuse::Underflow, MisuseKind::Underflow),
         ];
         let (_, kind) = kinds.into_iter().find(|&(raw, _)| raw as u64 == code)?;
         let [chunk, size] = [chunk, size].map(|word| (word != 0).then_some(word));
@@ -131,11 +134,12 @@ impl fmt::Display for Misuse {
             MisuseKind::InteriorPointer => ("free of the interior pointer", "by"),
             MisuseKind::Overflow => ("write past the end, at", "last allocated or freed by"),
             MisuseKind::WriteAfterFree => ("write after free, at", "freed by"),
+            MisuseKind::Underflow => ("write below the start, at", "last allocated or freed by"),
         };
         write!(f, "{what} {:#x}", self.address)?;
         if let Some(chunk) = self.chunk {
             let size = self.size.map_or(String::new(), |size| format!(" of {size} bytes"));
-            match self.address.wrapping_sub(chunk) {
+            match self.address.wrapping_sub(chunk) as i64 {
                 0 if self.kind == MisuseKind::DoubleFree => write!(f, ", a chunk{size}"),
                 offset => write!(f, ", offset {offset} in the chunk{size} at {chunk:#x}"),
             }?;

@@ -25,7 +25,7 @@ impl QuarantineList {
         self.layout
     }
 
-    /// The addresses of the chunks that it holds, in order.
+    /// The addresses that the owners of its chunks got, in order.
     pub fn chunks(&self) -> Result<Vec<u64>> {
         let mut slots = self.words.to_vec()?;
         slots.drain(..slots.len() - self.layout.slots() as usize);

@@ -170,7 +170,8 @@ fn count_as_freed(
     classes: &mut [ClassStatistics],
     runs: &mut RunStatistics,
 ) {
-    let Some((slab, _)) = snapshot.layout().locate(address as usize) else { return };
+    // The owner's address may begin a run's second slab, but the byte below it lies in the first.
+    let Some((slab, _)) = snapshot.layout().locate(address as usize - 1) else { return };
     let descriptor = snapshot.descriptor(slab);
     let bytes = descriptor.class().map(|class| u64::from(class.chunk_bytes()));
     if let Some(row) = classes.iter_mut().find(|row| Some(row.chunk_bytes) == bytes) {

@@ -13,6 +13,13 @@ tests![
     one_byte_past_the_end_is_reported_by_the_free,
     one_byte_past_the_end_of_a_live_chunk_is_reported_by_the_check,
     an_overflow_that_destroys_the_chunks_record_is_reported_once,
+    a_write_below_the_heaps_first_chunk_is_reported_by_the_free,
+    a_write_below_a_live_chunk_is_reported_by_the_check,
+    a_write_below_a_chunk_is_blamed_on_it_whatever_lies_there,
+    a_write_below_an_aligned_chunk_is_reported,
+    a_write_below_a_chunk_is_reported_before_and_after_a_realloc,
+    writes_at_both_ends_are_both_reported,
+    a_write_below_a_freed_chunk_is_reported,
     a_write_after_free_is_reported_by_the_check,
     a_write_after_free_is_reported_before_the_chunk_is_reused,
     a_realloc_of_a_freed_chunk_is_reported,
@@ -165,8 +172,117 @@ fn an_overflow_that_destroys_the_chunks_record_is_reported_once(rig: &Rig) {
     let heap = rig.checked_heap(16 * MIB);
     let chunk = take(rig, &heap, 6);
     scribble(rig, chunk, 48);
+    assert_eq!(heap.check().unwrap().misuses[0].chunk, Some(chunk));
     free(rig, &heap, chunk);
     assert_eq!(expect(rig, &heap, MisuseKind::Overflow, chunk + 40).chunk, Some(chunk));
+}
+
+/// Requires exactly one write, from `bytes` below a chunk of `size`.
+#[track_caller]
+fn expect_underflow(rig: &Rig, heap: &Heap, chunk: u64, size: u64, bytes: u64) {
+    let misuse = expect(rig, heap, MisuseKind::Underflow, chunk - bytes);
+    assert_eq!((misuse.chunk, misuse.size), (Some(chunk), Some(size)));
+    let place = format!("offset -{bytes} in the chunk of {size} bytes at {chunk:#x}");
+    assert!(misuse.to_string().contains(&place), "{misuse}");
+}
+
+fn a_write_below_the_heaps_first_chunk_is_reported_by_the_free(rig: &Rig) {
+    let small = [1, 8, 16, 32].map(|bytes| (100, bytes));
+    for (size, bytes) in small.into_iter().chain([(1, 32), (3000, 368), (100 * KIB + 1, 4 * KIB)]) {
+        let heap = rig.checked_heap(16 * MIB);
+        let chunk = take(rig, &heap, size);
+        scribble(rig, chunk - bytes, bytes);
+        free(rig, &heap, chunk);
+        assert!(matches!(heap.synchronize(), Err(Error::Misuse { count: 1, .. })));
+        expect_underflow(rig, &heap, chunk, size, bytes);
+        rig.finish(&heap, &rig.stamped(&heap, 8, &[MIB]));
+    }
+}
+
+fn a_write_below_a_live_chunk_is_reported_by_the_check(rig: &Rig) {
+    for bytes in [1, 32] {
+        for_each_size(rig, |heap, chunk, size| {
+            scribble(rig, chunk - bytes, 1);
+            expect_underflow(rig, heap, chunk, size, bytes);
+            assert_eq!(heap.check().unwrap().leaks[0].address, chunk);
+        });
+    }
+}
+
+/// The chunks fill several slabs, and lie above live ones, quarantined ones and unused memory.
+fn a_write_below_a_chunk_is_blamed_on_it_whatever_lies_there(rig: &Rig) {
+    for (size, empties) in [6, 64, 1000, 5000].into_iter().flat_map(|s| [(s, false), (s, true)]) {
+        let heap = rig.checked_heap(MIB);
+        let mut chunks = rig.stamped(&heap, heap.capacity(size) / 64 + 9, &[size]);
+        let kept = chunks.only(|thread| thread % 3 != 1);
+        rig.free(&heap, &chunks.only(|thread| thread % 3 == 1));
+        if empties {
+            empty_the_quarantine(rig, &heap);
+        }
+        chunks.addresses = kept.live().map(|(chunk, _)| chunk - 32).collect();
+        chunks.sizes = vec![32];
+        rig.write(&chunks, Contents::Byte(0));
+
+        let report = heap.check().unwrap();
+        let found = report.misuses.iter().map(|it| (it.kind, it.address, it.chunk));
+        chunks.addresses.sort_unstable();
+        let expected =
+            chunks.addresses.iter().map(|&at| (MisuseKind::Underflow, at, Some(at + 32)));
+        assert_eq!(found.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+        rig.finish(&heap, &kept);
+        assert_eq!(heap.check().unwrap().misuse_count, report.misuse_count);
+    }
+}
+
+fn a_write_below_an_aligned_chunk_is_reported(rig: &Rig) {
+    // The last is that of a slab, so the chunk begins in the second slab of its run.
+    for alignment in [32, 256, 4 * KIB, 64 * KIB] {
+        let heap = rig.checked_heap(16 * MIB);
+        assert_eq!(heap.slab_bytes(), 64 * KIB);
+        let chunk = call_as_culprit(rig, &heap, Call::AlignedAlloc(alignment, 10), 0);
+        assert_eq!(chunk % alignment, 0);
+        scribble(rig, chunk - 32, 32);
+        expect_underflow(rig, &heap, chunk, 10, 32);
+        free(rig, &heap, chunk);
+        expect_underflow(rig, &heap, chunk, 10, 32);
+        rig.assert_empty(&heap);
+    }
+}
+
+fn a_write_below_a_chunk_is_reported_before_and_after_a_realloc(rig: &Rig) {
+    for is_before in [true, false] {
+        for_each_size(rig, |heap, old, size| {
+            if is_before {
+                scribble(rig, old - 8, 8);
+            }
+            let new = call_as_culprit(rig, heap, Call::Realloc(2 * size), old);
+            if !is_before {
+                scribble(rig, new - 8, 8);
+            }
+            let (chunk, size) = if is_before { (old, size) } else { (new, 2 * size) };
+            expect_underflow(rig, heap, chunk, size, 8);
+        });
+    }
+}
+
+fn writes_at_both_ends_are_both_reported(rig: &Rig) {
+    for_each_size(rig, |heap, chunk, size| {
+        [chunk - 1, chunk + size].into_iter().for_each(|address| scribble(rig, address, 1));
+        let found = || heap.check().unwrap().misuses.iter().map(|it| it.kind).collect::<Vec<_>>();
+        assert_eq!(found(), [MisuseKind::Underflow, MisuseKind::Overflow]);
+        free(rig, heap, chunk);
+        assert_eq!(found(), [MisuseKind::Underflow, MisuseKind::Overflow]);
+    });
+}
+
+fn a_write_below_a_freed_chunk_is_reported(rig: &Rig) {
+    for_each_size(rig, |heap, chunk, _| {
+        free(rig, heap, chunk);
+        scribble(rig, chunk - 32, 1);
+        assert_eq!(expect(rig, heap, MisuseKind::WriteAfterFree, chunk - 32).chunk, Some(chunk));
+        empty_the_quarantine(rig, heap);
+        assert_eq!(expect(rig, heap, MisuseKind::WriteAfterFree, chunk - 32).chunk, Some(chunk));
+    });
 }
 
 fn a_write_after_free_is_reported_by_the_check(rig: &Rig) {

@@ -30,8 +30,8 @@ pub mod upkeep;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
 
+use self::diagnose::Terms;
 use crate::layout::class::{Class, MIN_CHUNK_BYTES, Shape};
-use crate::layout::guard::POISON;
 use crate::layout::metadata::Layout;
 use crate::layout::slab::Descriptor;
 use crate::platform::Platform;
@@ -66,7 +66,7 @@ impl<P: Platform> RawHeap<P> {
     pub fn malloc(self, size: usize) -> *mut u8 {
         // Before the group is formed: its lanes may name heaps of both kinds.
         if self.layout().is_checked() {
-            return self.checked_allocate(size, 1, POISON) as *mut u8;
+            return self.checked_allocate(size, Terms::PLAIN) as *mut u8;
         }
         let address = match Callers::<P>::enter() {
             Callers::Solo(lane) => self.allocate(lane, size),
@@ -94,7 +94,7 @@ impl<P: Platform> RawHeap<P> {
     pub fn calloc(self, count: usize, size: usize) -> *mut u8 {
         let bytes = count.saturating_mul(size);
         if self.layout().is_checked() {
-            return self.checked_allocate(bytes, 1, 0) as *mut u8;
+            return self.checked_allocate(bytes, Terms::ZEROED) as *mut u8;
         }
         let chunk = self.malloc(bytes);
         if !chunk.is_null() {
@@ -113,7 +113,7 @@ impl<P: Platform> RawHeap<P> {
             return null_mut();
         }
         if self.layout().is_checked() {
-            return self.checked_allocate(size, alignment, POISON) as *mut u8;
+            return self.checked_allocate(size, Terms::aligned(alignment)) as *mut u8;
         }
         // A chunk is aligned to every power of two that divides its requested size.
         self.malloc(size.saturating_add(size.wrapping_neg() & (alignment - 1)))

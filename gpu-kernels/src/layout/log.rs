@@ -57,6 +57,7 @@ pub enum Misuse {
     InteriorPointer,
     Overflow,
     WriteAfterFree,
+    Underflow,
 }
 
 /// The thread that makes a call: `blockIdx` and `threadIdx`, each with x in the low 32 bits, and

@@ -1,9 +1,9 @@
 //! Where a checked heap lists the chunks that are freed and not yet reused.
 //!
 //! The list is an array of words apart from the heap, zero at first: the [`Counter`]s, a ticket
-//! for each ring, and then the slots, which hold 0 or a chunk's address. Ring `n` is the slots
-//! from `2^n` up to `2^(n + 1)`. The longest takes the chunks of up to 64 bytes and each shorter
-//! one those of twice the size, so all hold about as many bytes. Ring 0 takes the rest.
+//! for each ring, and then the slots, which hold 0 or the address that an owner got. Ring `n`
+//! is the slots from `2^n` up to `2^(n + 1)`. The longest takes the chunks of up to 64 bytes and
+//! each shorter one those of twice the size, so all hold about as many bytes. Ring 0 takes the rest.
 
 const HEADER_WORDS: usize = 32;
 const TICKETS: usize = 3;

@@ -5,11 +5,15 @@
 //!
 //! Chunks' words are accessed atomically, since a wrong pointer can lead to anybody's memory, and
 //! relaxed: a correct program has ordered them, and the quarantine passes freed ones on.
+//!
+//! Every kernel's stack has room for the deepest chain of calls, also on an unchecked heap. So a
+//! function that calls the allocator keeps few values, and leaves its work to others that return.
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::heap::RawHeap;
-use crate::layout::guard::{self, FREED, GUARD, Guarded, Seal, Sealed};
+use crate::layout::class::MIN_CHUNK_BYTES;
+use crate::layout::guard::{self, FREED, FRONT, GUARD, Guarded, Owned, POISON, Seal, Sealed};
 use crate::layout::log::{self, Caller, Misuse};
 use crate::layout::metadata::Control;
 use crate::layout::slab::{Role, State};
@@ -22,37 +26,52 @@ pub(super) struct Finding {
     pub misuse: Misuse,
     /// The pointer, or the first byte that was wrongly written.
     pub address: usize,
-    /// The chunk that this lies in, and the size that was asked for. Each is 0 if unknown.
+    /// The address that the chunk's owner got, and the size it asked for. Each is 0 if unknown.
     pub chunk: usize,
     pub size: usize,
 }
 
+impl Finding {
+    #[inline(always)]
+    fn within(owned: Owned, misuse: Misuse, address: usize) -> Self {
+        Self { misuse, address, chunk: owned.address, size: owned.size }
+    }
+}
+
+/// What a request wants besides its size, in one register: its alignment in the low 31 bits, and in
+/// the top one whether its bytes are zero and not poison.
+#[derive(Clone, Copy)]
+pub(in crate::heap) struct Terms(u32);
+
+impl Terms {
+    pub const PLAIN: Self = Self(1);
+    pub const ZEROED: Self = Self(1 << 31 | 1);
+
+    /// `alignment` is a power of two, and at most a slab.
+    #[inline(always)]
+    pub fn aligned(alignment: usize) -> Self {
+        Self(alignment as u32)
+    }
+
+    #[inline(always)]
+    pub(super) fn alignment(self) -> usize {
+        (self.0 << 1 >> 1) as usize
+    }
+
+    #[inline(always)]
+    fn fill(self) -> u64 {
+        if self.0 >> 31 == 0 { POISON } else { 0 }
+    }
+}
+
 impl<P: Platform> RawHeap<P> {
-    /// `size` bytes of `fill` at a multiple of `alignment`, a power of two, or 0.
+    /// The address of `size` new bytes, or 0.
     #[inline(never)]
-    pub(in crate::heap) fn checked_allocate(
-        self,
-        size: usize,
-        alignment: usize,
-        fill: u64,
-    ) -> usize {
+    pub(in crate::heap) fn checked_allocate(self, size: usize, terms: Terms) -> usize {
         if size == 0 {
             return 0;
         }
-        let padded = guard::padded_size(size, alignment, self.layout().slab_shift());
-        let Some(chunk) = self.guarded(self.allocate_ahead_of_quarantine(padded)) else {
-            self.count_failed_bytes(padded - size.min(padded), 1);
-            self.unchecked().record_failure(size, 1);
-            return 0;
-        };
-
-        let end = chunk.start + size;
-        self.fill(chunk.start, end & !7, fill);
-        self.fill(end & !7, chunk.guard_end(size), GUARD);
-        self.splice(end, fill);
-        self.sign(chunk);
-        self.payload(chunk.seal_address()).store(chunk.seal(Sealed::Live(size)).0);
-        chunk.start
+        self.prepare(self.allocate_ahead_of_quarantine(size, terms), size, terms)
     }
 
     #[inline(never)]
@@ -60,19 +79,17 @@ impl<P: Platform> RawHeap<P> {
         if address == 0 {
             return;
         }
-        match self.find_live(address).and_then(|(chunk, size)| self.seal_as_freed(chunk, size)) {
-            Ok((chunk, size)) => {
-                if let Some(address) = chunk.find_overflow(size, self.loader()) {
-                    self.report(Finding {
-                        misuse: Misuse::Overflow,
-                        address,
-                        chunk: chunk.start,
-                        size,
-                    });
+        match self.seal_as_freed(address) {
+            Ok((chunk, owned)) => {
+                if let Some(written) = chunk.find_underflow(owned, self.loader()) {
+                    self.report(Finding::within(owned, Misuse::Underflow, written));
                 }
-                self.fill(chunk.start, chunk.freed_end(), FREED);
+                if let Some(written) = chunk.find_overflow(owned, self.loader()) {
+                    self.report(Finding::within(owned, Misuse::Overflow, written));
+                }
+                self.fill(chunk.front_start(address), chunk.freed_end(address), FREED);
                 self.sign(chunk);
-                self.quarantine(chunk);
+                self.quarantine(address, chunk.bytes);
             }
             Err(finding) => self.report(finding),
         }
@@ -81,22 +98,16 @@ impl<P: Platform> RawHeap<P> {
     /// Always moves the chunk, so that a use of the old pointer shows.
     #[inline(never)]
     pub(in crate::heap) fn checked_realloc(self, address: usize, size: usize) -> usize {
-        let kept = size.min(self.checked_size(address));
-        if address != 0 && kept == 0 {
+        if size == 0 || address != 0 && self.checked_size(address) == 0 {
             // Frees the chunk if the size is 0, and otherwise reports the pointer.
             self.checked_free(address);
             return 0;
         }
-        let moved = self.checked_allocate(size, 1, guard::POISON);
+        // Not by way of `checked_allocate`, whose frame would lie on top of this one.
+        let start = self.allocate_ahead_of_quarantine(size, Terms::PLAIN);
+        let moved = self.prepare(start, size, Terms::PLAIN);
         if moved != 0 && address != 0 {
-            let (load, whole) = (self.loader(), kept & !7);
-            let mut offset = 0;
-            while offset < whole {
-                self.payload(moved + offset).store(load(address + offset));
-                offset += 8;
-            }
-            self.splice(moved + kept, load(address + whole));
-            self.checked_free(address);
+            self.move_contents(address, moved, size);
         }
         moved
     }
@@ -104,63 +115,108 @@ impl<P: Platform> RawHeap<P> {
     /// The size that a live chunk was asked for with, or 0.
     #[inline(never)]
     pub(in crate::heap) fn checked_size(self, address: usize) -> usize {
-        self.find_live(address).map_or(0, |(_, size)| size)
+        self.find_live(address).map_or(0, |(_, owned)| owned.size)
     }
 
-    /// The live chunk that starts at `address`, and its requested size.
+    /// Lays out the new chunk at `start`, and returns its owner's address. If `start` is 0, records
+    /// the failure instead.
+    #[inline(never)]
+    fn prepare(self, start: usize, size: usize, terms: Terms) -> usize {
+        let slab_shift = self.layout().slab_shift();
+        let Some(chunk) = self.guarded(start) else {
+            let padded = guard::padded_size(size, terms.alignment(), slab_shift);
+            self.count_failed_bytes(padded - size, 1);
+            self.unchecked().record_failure(size, 1);
+            return 0;
+        };
+        let owned = chunk.place(size, guard::alignment_of(size, terms.alignment(), slab_shift));
+        self.fill(chunk.front_start(owned.address), owned.address, FRONT);
+        self.fill(owned.address, owned.end() & !7, terms.fill());
+        self.fill(owned.end() & !7, chunk.guard_end(owned), GUARD);
+        self.splice(owned.end(), terms.fill());
+        self.sign(chunk);
+        self.payload(chunk.seal_address()).store(chunk.seal(Sealed::Live(owned)).0);
+        owned.address
+    }
+
+    /// Copies at most `size` bytes of the chunk at `from`, and frees it.
+    #[inline(never)]
+    fn move_contents(self, from: usize, to: usize, size: usize) {
+        let kept = size.min(self.checked_size(from));
+        let (load, whole) = (self.loader(), kept & !7);
+        let mut offset = 0;
+        while offset < whole {
+            self.payload(to + offset).store(load(from + offset));
+            offset += 8;
+        }
+        self.splice(to + kept, load(from + whole));
+        self.checked_free(from);
+    }
+
+    /// The live chunk whose owner got `address`.
     #[inline(always)]
-    fn find_live(self, address: usize) -> Result<(Guarded, usize), Finding> {
-        let wrong = |misuse, chunk, size| Err(Finding { misuse, address, chunk, size });
+    fn find_live(self, address: usize) -> Result<(Guarded, Owned), Finding> {
+        let wrong = |misuse| Err(Finding { misuse, address, chunk: 0, size: 0 });
         let in_heap = |&(slab, _): &(u32, u32)| u64::from(slab) < self.read(Control::Extent);
         let Some((slab, _)) = self.layout().locate(address).filter(in_heap) else {
-            return wrong(Misuse::ForeignPointer, 0, 0);
+            return wrong(Misuse::ForeignPointer);
         };
-        let Some(chunk) = self.guarded(address) else {
+        let Some(chunk) = self.owned_at(address) else {
             let in_run = State(self.metadata.state(slab).load(Relaxed)).is(Role::Run);
-            return wrong(if in_run { Misuse::InteriorPointer } else { Misuse::DoubleFree }, 0, 0);
+            return wrong(if in_run { Misuse::InteriorPointer } else { Misuse::DoubleFree });
         };
-        let (_, offset, descriptor) = self.describe(chunk.start);
+        let (slab, offset, descriptor) = self.describe(chunk.start);
         if descriptor.class().is_some() {
             let (index, shape) = (descriptor.chunk_index(offset), descriptor.shape());
             if index >= shape.capacity {
-                return wrong(Misuse::InteriorPointer, 0, 0);
+                return wrong(Misuse::InteriorPointer);
             }
             let word = self.layout().bitmap_end(slab, shape) - 8 * (index as usize / 64 + 1);
-            let is_taken = self.payload(word).load(Relaxed) >> (index % 64) & 1 != 0;
-            if !is_taken && address == chunk.start {
-                return wrong(Misuse::DoubleFree, 0, 0);
+            if self.payload(word).load(Relaxed) >> (index % 64) & 1 == 0 {
+                let was_given = address % MIN_CHUNK_BYTES == 0;
+                return wrong(if was_given { Misuse::DoubleFree } else { Misuse::InteriorPointer });
             }
         }
-        let sealed = chunk.unseal(Seal(self.payload(chunk.seal_address()).load(Relaxed)));
-        match sealed {
-            Some(Sealed::Live(size)) if address == chunk.start => Ok((chunk, size)),
-            Some(Sealed::Live(size)) => wrong(Misuse::InteriorPointer, chunk.start, size),
-            _ if address != chunk.start => wrong(Misuse::InteriorPointer, 0, 0),
-            Some(Sealed::Freed(size)) => wrong(Misuse::DoubleFree, address, size),
+        match chunk.unseal(Seal(self.payload(chunk.seal_address()).load(Relaxed))) {
+            Some(Sealed::Live(owned)) if address == owned.address => Ok((chunk, owned)),
+            Some(Sealed::Live(owned)) => {
+                Err(Finding::within(owned, Misuse::InteriorPointer, address))
+            }
+            Some(Sealed::Freed(owned)) if address == owned.address => {
+                Err(Finding::within(owned, Misuse::DoubleFree, address))
+            }
             // It stays allocated: with no seal, nothing could stop a second free.
-            None => Err(Finding {
+            None if chunk.front_ends_at(address, self.loader()) => Err(Finding {
                 misuse: Misuse::Overflow,
                 address: chunk.seal_address(),
                 chunk: address,
                 size: 0,
             }),
+            _ => wrong(Misuse::InteriorPointer),
         }
     }
 
-    /// Makes the caller the one thread that frees a live chunk.
+    /// Makes the caller the one thread that frees the live chunk whose owner got `address`.
     #[inline(always)]
-    fn seal_as_freed(self, chunk: Guarded, size: usize) -> Result<(Guarded, usize), Finding> {
-        let [live, freed] = [chunk.seal(Sealed::Live(size)), chunk.seal(Sealed::Freed(size))];
-        let address = chunk.start;
+    fn seal_as_freed(self, address: usize) -> Result<(Guarded, Owned), Finding> {
+        let (chunk, owned) = self.find_live(address)?;
+        let [live, freed] = [chunk.seal(Sealed::Live(owned)), chunk.seal(Sealed::Freed(owned))];
         match self.payload(chunk.seal_address()).compare_and_swap(live.0, freed.0, Relaxed) {
-            Ok(()) => Ok((chunk, size)),
-            Err(_) => Err(Finding { misuse: Misuse::DoubleFree, address, chunk: address, size }),
+            Ok(()) => Ok((chunk, owned)),
+            Err(_) => Err(Finding::within(owned, Misuse::DoubleFree, address)),
         }
+    }
+
+    /// The place for a chunk whose owner would get `address`. That may begin a run's second slab,
+    /// but the byte below it lies in the first.
+    #[inline(always)]
+    pub(super) fn owned_at(self, address: usize) -> Option<Guarded> {
+        self.guarded(address.wrapping_sub(1))
     }
 
     /// The place for a chunk that `address` lies in, if its slab has a class or starts a run.
     #[inline(always)]
-    pub(super) fn guarded(self, address: usize) -> Option<Guarded> {
+    fn guarded(self, address: usize) -> Option<Guarded> {
         let (_, offset, descriptor) = self.describe(address);
         let (within, bytes) = match descriptor.class() {
             Some(class) => (offset % class.chunk_bytes().max(1), class.chunk_bytes() as usize),

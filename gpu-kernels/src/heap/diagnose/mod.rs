@@ -6,6 +6,8 @@ mod quarantine;
 
 use core::sync::atomic::Ordering::Relaxed;
 
+pub(super) use checked::Terms;
+
 use super::RawHeap;
 use crate::layout::metadata::Control;
 use crate::platform::Platform;

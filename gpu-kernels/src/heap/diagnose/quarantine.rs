@@ -5,9 +5,9 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::checked::Finding;
+use super::checked::{Finding, Terms};
 use crate::heap::RawHeap;
-use crate::layout::guard::{Guarded, Seal, Sealed};
+use crate::layout::guard::{self, Seal, Sealed};
 use crate::layout::log::Misuse;
 use crate::layout::metadata::Control;
 use crate::layout::quarantine::{Counter, Quarantine};
@@ -22,45 +22,75 @@ const RELEASE_WAIT_NS: u64 = 200_000_000;
 /// The longest pause between its looks: about a quarter of a millisecond on a GPU.
 const LONGEST_PAUSE: u32 = 512;
 
+/// What a sweep has released since a request last looked for room.
+enum Swept {
+    Nothing,
+    All,
+    TimedOut,
+}
+
 impl<P: Platform> RawHeap<P> {
-    /// Takes a freed chunk, of which the caller is the only holder.
+    /// Takes a freed chunk of `bytes` by its owner's `address`. The caller is its only holder.
     #[inline(always)]
-    pub(super) fn quarantine(self, chunk: Guarded) {
+    pub(super) fn quarantine(self, address: usize, bytes: usize) {
         let list = self.list();
-        let ring = list.ring_for(chunk.bytes);
+        let ring = list.ring_for(bytes);
         // Relaxed: any slot of the ring will do.
         let ticket = self.listed(list.ticket(ring)).add(1, Relaxed) as u32;
-        self.replace_in_slot(1 << ring | ticket & ((1 << ring) - 1), chunk.start);
+        self.replace_in_slot(1 << ring | ticket & ((1 << ring) - 1), address);
         // Release: pairs with the acquire of a sweeper, which then finds the slot filled.
         self.listed(list.counter(Counter::Admitted)).add(1, Release);
     }
 
-    /// The address of `bytes` from the allocator, or 0 if even an empty quarantine leaves no room.
+    /// The start of a chunk for a request, or 0 if even an empty quarantine leaves no room.
     #[inline(always)]
-    pub(super) fn allocate_ahead_of_quarantine(self, bytes: usize) -> usize {
-        let mut sweeps = 0;
+    pub(super) fn allocate_ahead_of_quarantine(self, size: usize, terms: Terms) -> usize {
+        let mut sweeps_left = MOST_SWEEPS;
         loop {
-            let released = self.quarantine_count(Counter::Released);
-            let address = match PartialWarp::enter() {
+            let released = self.released();
+            let bytes = self.padded_size(size, terms);
+            let address = match PartialWarp::<P>::enter() {
                 Some(lanes) => self.allocate_apart(lanes, bytes),
-                None => self.allocate(Solo, bytes),
+                None => self.allocate_alone(bytes),
             };
-            if address != 0 || sweeps == MOST_SWEEPS {
+            if address != 0 || sweeps_left == 0 {
                 return address;
             }
-            let admitted = self.quarantine_count(Counter::Admitted);
-            if released >= admitted {
-                return 0;
-            }
-            // A thread that stalls with a chunk in hand is waited for once.
-            sweeps = if self.sweep(admitted) { P::opaque(sweeps + 1) } else { MOST_SWEEPS };
+            sweeps_left = match self.sweep(released) {
+                Swept::Nothing => return 0,
+                Swept::All => P::opaque(sweeps_left - 1),
+                // A thread that stalls with a chunk in hand is waited for once.
+                Swept::TimedOut => 0,
+            };
         }
     }
 
-    /// Empties slots, together with any other sweepers, until `admitted` chunks have been released.
-    /// Says whether that happened in time.
+    // Inlined, the list's address would be kept in the caller's frame for the next turn.
     #[inline(never)]
-    fn sweep(self, admitted: u64) -> bool {
+    fn released(self) -> u64 {
+        self.quarantine_count(Counter::Released)
+    }
+
+    // Likewise its result.
+    #[inline(never)]
+    fn padded_size(self, size: usize, terms: Terms) -> usize {
+        guard::padded_size(size, terms.alignment(), self.layout().slab_shift())
+    }
+
+    // Inlined, its registers would be saved beneath `allocate_apart` too.
+    #[inline(never)]
+    fn allocate_alone(self, bytes: usize) -> usize {
+        self.allocate(Solo, bytes)
+    }
+
+    /// Empties slots, together with any other sweepers, until the chunks admitted so far have been
+    /// released. The caller found no room after seeing the count `released`.
+    #[inline(never)]
+    fn sweep(self, released: u64) -> Swept {
+        let admitted = self.quarantine_count(Counter::Admitted);
+        if released >= admitted {
+            return Swept::Nothing;
+        }
         let list = self.list();
         // Acquire and release on the position: a sweeper that takes a turn of our lap must see the
         // slots that we know to be filled.
@@ -75,15 +105,15 @@ impl<P: Platform> RawHeap<P> {
         let (start, mut attempt) = (P::now(), 0);
         while is_due() {
             if P::now().wrapping_sub(start) > RELEASE_WAIT_NS {
-                return false;
+                return Swept::TimedOut;
             }
             P::pause(attempt);
             attempt = (attempt + 8).min(LONGEST_PAUSE);
         }
-        true
+        Swept::All
     }
 
-    /// Puts a chunk's address, or 0, in a slot, and releases the chunk that was there.
+    /// Puts an owner's address, or 0, in a slot, and releases the chunk that was there.
     #[inline(never)]
     fn replace_in_slot(self, index: u32, address: usize) {
         let slot = self.listed(self.list().slot(index));
@@ -97,16 +127,16 @@ impl<P: Platform> RawHeap<P> {
             old = current;
         }
         P::acquire_fence();
-        let Some(chunk) = self.guarded(old as usize) else { return };
+        let old = old as usize;
+        let Some(chunk) = self.owned_at(old) else { return };
 
         let load = self.loader();
-        if let Some(address) = chunk.find_late_write(&load) {
+        if let Some(address) = chunk.find_late_write(old, &load) {
             let size = match chunk.unseal(Seal(load(chunk.seal_address()))) {
-                Some(Sealed::Freed(size)) => size,
+                Some(Sealed::Freed(owned)) => owned.size,
                 _ => 0,
             };
-            let finding =
-                Finding { misuse: Misuse::WriteAfterFree, address, chunk: chunk.start, size };
+            let finding = Finding { misuse: Misuse::WriteAfterFree, address, chunk: old, size };
             self.record_misuse(finding, chunk.caller(&load));
         }
         match PartialWarp::enter() {

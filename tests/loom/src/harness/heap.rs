@@ -187,8 +187,9 @@ impl Heap {
         unsafe { RawHeap::<Loom>::new(self.raw.layout().with_checks(false)) }.malloc(size)
     }
 
-    /// The thread that last allocated or freed a checked chunk of `bytes`.
-    pub fn last_caller(self, start: usize, bytes: usize) -> u64 {
+    /// The thread that last allocated or freed the checked chunk of `bytes` around `address`.
+    pub fn last_caller(self, address: usize, bytes: usize) -> u64 {
+        let start = address - address % self.geometry.slab_bytes() % bytes;
         Guarded { start, bytes }.caller(memory::peek).thread
     }
 

@@ -1,11 +1,14 @@
-//! Frees on a checked heap. A chunk of 8 bytes takes 48 there, so a slab of 128 holds two.
+//! Frees on a checked heap. A chunk of `SIZE` takes `PADDED` there, so a slab of 256 holds two.
 
 use warpslab_device::internals::metadata::Control;
 
 use crate::harness::{Heap, Model, race};
 
+const SIZE: usize = 24;
+const PADDED: usize = 96;
+
 fn take(heap: Heap) -> usize {
-    let chunk = heap.raw.malloc(8);
+    let chunk = heap.raw.malloc(SIZE);
     assert!(!chunk.is_null());
     chunk as usize
 }
@@ -23,10 +26,10 @@ fn finish(heap: Heap) -> u64 {
 
 #[test]
 fn of_two_racing_frees_of_one_chunk_one_is_reported() {
-    Model::new(1, 128).checked(1).check(&[0, 1], |heap| {
+    Model::new(1, 256).checked(1).check(&[0, 1], |heap| {
         let chunk = take(heap);
         race(move || free(heap, chunk), move || free(heap, chunk));
-        let winner = heap.last_caller(chunk, 48);
+        let winner = heap.last_caller(chunk, PADDED);
         assert_eq!(finish(heap), 1);
         winner
     });
@@ -35,7 +38,7 @@ fn of_two_racing_frees_of_one_chunk_one_is_reported() {
 /// The quarantine has one slot, so the later free examines and releases the earlier one's chunk.
 #[test]
 fn a_free_releases_the_chunk_that_another_has_just_quarantined() {
-    Model::new(1, 128).checked(1).check(&[0], |heap| {
+    Model::new(1, 256).checked(1).check(&[0], |heap| {
         let [first, second] = [take(heap), take(heap)];
         race(move || free(heap, first), move || free(heap, second));
         finish(heap)
@@ -44,9 +47,9 @@ fn a_free_releases_the_chunk_that_another_has_just_quarantined() {
 
 #[test]
 fn a_request_takes_the_chunk_that_another_thread_is_freeing() {
-    Model::new(1, 128).checked(1).check(&[true, false], |heap| {
+    Model::new(1, 256).checked(1).check(&[true, false], |heap| {
         let [first, second] = [take(heap), take(heap)];
-        let ((), third) = race(move || free(heap, first), move || heap.raw.malloc(8) as usize);
+        let ((), third) = race(move || free(heap, first), move || heap.raw.malloc(SIZE) as usize);
         [second, third].into_iter().for_each(|chunk| free(heap, chunk));
         assert_eq!(finish(heap), 0);
         third == first
@@ -56,11 +59,11 @@ fn a_request_takes_the_chunk_that_another_thread_is_freeing() {
 /// A request that sees the quarantine's count caught up must see the room that this made.
 #[test]
 fn a_request_against_the_free_that_releases_a_chunk() {
-    Model::new(1, 128).checked(1).bound(2).check(&[0], |heap| {
+    Model::new(1, 256).checked(1).bound(2).check(&[0], |heap| {
         let [first, second] = [take(heap), take(heap)];
         free(heap, first);
         // Stores a refusal, without emptying the quarantine.
-        assert!(heap.unchecked_malloc(48).is_null());
+        assert!(heap.unchecked_malloc(PADDED).is_null());
         let ((), third) = race(move || free(heap, second), move || take(heap));
         free(heap, third);
         finish(heap)
@@ -70,11 +73,11 @@ fn a_request_against_the_free_that_releases_a_chunk() {
 /// One sweeper takes the other's turn at the slot that the other has just filled.
 #[test]
 fn two_requests_share_a_sweep() {
-    Model::new(1, 128).checked(2).bound(2).check(&[0], |heap| {
+    Model::new(1, 256).checked(2).bound(2).check(&[0], |heap| {
         let [first, second] = [take(heap), take(heap)];
         free(heap, first);
         // With a stored refusal, the request goes to its sweep without pausing.
-        assert!(heap.unchecked_malloc(48).is_null());
+        assert!(heap.unchecked_malloc(PADDED).is_null());
         let free_and_sweep = move || {
             free(heap, second);
             assert!(heap.raw.malloc(1000).is_null());
