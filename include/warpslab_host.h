@@ -97,7 +97,7 @@ warpslab_status warpslab_synchronize(warpslab_heap* heap);
 warpslab_status warpslab_trim(warpslab_heap* heap, uint64_t* released_bytes);
 
 /* Queues the freeing of every chunk on a CUstream or cudaStream_t; null is the default stream. No
- * other stream may be using the heap when it runs. */
+ * other stream may be using the heap when it runs. A checked heap first waits for the stream. */
 warpslab_status warpslab_reset_async(warpslab_heap* heap, void* stream);
 
 /* ---- Looking inside ---- */

@@ -134,6 +134,7 @@ driver_functions! {
     fn cuMemcpyHtoD_v2(to: u64, from: *const c_void, bytes: usize);
     fn cuMemcpyDtoH_v2(to: *mut c_void, from: u64, bytes: usize);
     fn cuMemcpyHtoDAsync_v2(to: u64, from: *const c_void, bytes: usize, stream: Handle);
+    fn cuMemcpyDtoHAsync_v2(to: *mut c_void, from: u64, bytes: usize, stream: Handle);
     fn cuMemsetD8_v2(to: u64, byte: u8, bytes: usize);
     fn cuMemsetD8Async(to: u64, byte: u8, bytes: usize, stream: Handle);
     fn cuMemHostRegister_v2(memory: *mut c_void, bytes: usize, flags: c_uint);
@@ -173,6 +174,8 @@ driver_functions! {
     fn cuStreamCreate(stream: *mut Handle, flags: c_uint);
     fn cuStreamDestroy_v2(stream: Handle);
     fn cuStreamSynchronize(stream: Handle);
+    fn cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
+    fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
     fn cuLaunchHostFunc(stream: Handle, callback: Callback, data: *mut c_void);
 }
 

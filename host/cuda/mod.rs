@@ -1,5 +1,6 @@
 //! The CUDA driver: its functions, a card's primary context, and device code.
 
+mod capture;
 pub(crate) mod context;
 #[cfg(feature = "cuda")]
 mod cust_interop;

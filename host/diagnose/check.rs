@@ -28,7 +28,7 @@ const MOST_PRINTED: usize = 20;
 pub struct CheckReport {
     /// All the misuses in the heap's life. Only a checked heap finds any.
     pub misuse_count: u64,
-    /// The first 48 of each launch and those found now, up to 1000.
+    /// The first 48 of each launch, and those found now or by a reset, up to 1000.
     pub misuses: Vec<Misuse>,
     /// The chunks that are still allocated.
     pub leaked_chunks: u64,
@@ -56,17 +56,29 @@ impl Heap {
     pub fn check(&self) -> Result<CheckReport> {
         let snapshot = self.snapshot()?;
         self.take_in_misuses()?;
-        let seen = self.journal().misuses().clone();
-        let mut report =
-            CheckReport { misuse_count: seen.count, misuses: seen.listed, ..Default::default() };
-        let freed = self.quarantined_chunks()?;
-        let mut slabs = SlabReader { heap: self, start: 0, words: Vec::new(), error: None };
+        let mut seen = self.journal().misuses().clone();
+        let found =
+            self.examine_chunks(&snapshot, &self.quarantined_chunks()?, seen.since_reset())?;
+        seen.add(found.misuse_count, &found.misuses);
+        Ok(CheckReport { misuse_count: seen.count, misuses: seen.listed, ..found })
+    }
+
+    /// The live chunks, and the misuses that show in chunks now and are not among the `known`.
+    /// `freed` is what the quarantine holds.
+    pub(super) fn examine_chunks(
+        &self,
+        snapshot: &Snapshot,
+        freed: &[u64],
+        known: &[Misuse],
+    ) -> Result<CheckReport> {
+        let mut report = CheckReport::default();
+        let mut slabs = SlabReader { snapshot, start: 0, words: Vec::new(), error: None };
 
         for (slab, _) in snapshot.slabs() {
-            for chunk in taken_chunks(&snapshot, slab)? {
+            for chunk in taken_chunks(snapshot, slab)? {
                 let (address, size) = (chunk.start as u64, chunk.bytes as u64);
                 if self.is_checked() {
-                    report.examine(chunk, &freed, &mut slabs);
+                    report.examine(chunk, freed, known, &mut slabs);
                 } else {
                     report.add_leak(Leak { address, size, thread: None });
                 }
@@ -93,7 +105,7 @@ fn taken_chunks(snapshot: &Snapshot, slab: u32) -> Result<Vec<Guarded>> {
 
 /// Reads the words of taken chunks, a slab at a time.
 struct SlabReader<'heap> {
-    heap: &'heap Heap,
+    snapshot: &'heap Snapshot<'heap>,
     start: usize,
     words: Vec<u64>,
     error: Option<Error>,
@@ -102,11 +114,11 @@ struct SlabReader<'heap> {
 impl SlabReader<'_> {
     /// Gives 0 after an error.
     fn load(&mut self, address: usize) -> u64 {
-        let slab_bytes = self.heap.slab_bytes() as usize;
+        let slab_bytes = self.snapshot.geometry().slab_bytes();
         let start = address - address % slab_bytes;
         if start != self.start && self.error.is_none() {
             // SAFETY: a slab that holds part of a taken chunk is committed.
-            match unsafe { self.heap.read_words(start, slab_bytes / 8) } {
+            match unsafe { self.snapshot.read_words(start, slab_bytes / 8) } {
                 Ok(words) => (self.start, self.words) = (start, words),
                 Err(error) => (self.words, self.error) = (Vec::new(), Some(error)),
             }
@@ -126,9 +138,8 @@ impl CheckReport {
         serde_json::to_string(self).expect("numbers and names always serialise")
     }
 
-    /// `freed` is what the quarantine holds.
-    fn examine(&mut self, chunk: Guarded, freed: &[u64], slabs: &mut SlabReader) {
-        let slab_bytes = slabs.heap.slab_bytes() as usize;
+    fn examine(&mut self, chunk: Guarded, freed: &[u64], known: &[Misuse], slabs: &mut SlabReader) {
+        let slab_bytes = slabs.snapshot.geometry().slab_bytes();
         let mut load = |address| slabs.load(address);
         let sealed = chunk.unseal(Seal(load(chunk.seal_address())));
         let size = sealed.map(|(Sealed::Live(owned) | Sealed::Freed(owned))| owned.size as u64);
@@ -166,7 +177,7 @@ impl CheckReport {
                 // A chunk with no seal stays allocated, although its free has reported it.
                 let is_this =
                     |known: &Misuse| (known.kind, known.address) == (found.kind, found.address);
-                if !self.misuses.iter().any(is_this) {
+                if !known.iter().any(is_this) {
                     self.add_misuse(found);
                 }
             }

@@ -8,6 +8,7 @@ pub(crate) mod leak_bound;
 mod map;
 pub(crate) mod misuse;
 mod quarantine;
+mod reset;
 mod thread;
 
 pub(crate) use journal::Journal;

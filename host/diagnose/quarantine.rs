@@ -27,11 +27,24 @@ impl QuarantineList {
 
     /// The addresses that the owners of its chunks got, in order.
     pub fn chunks(&self) -> Result<Vec<u64>> {
-        let mut slots = self.words.to_vec()?;
-        slots.drain(..slots.len() - self.layout.slots() as usize);
-        slots.retain(|&address| address != 0);
-        slots.sort_unstable();
-        Ok(slots)
+        Ok(self.chunks_among(self.words.to_vec()?))
+    }
+
+    /// The same, after the work of `stream` alone.
+    ///
+    /// # Safety
+    /// When the stream gets to it, nothing is using the heap.
+    pub unsafe fn chunks_on(&self, stream: &Stream) -> Result<Vec<u64>> {
+        // SAFETY: the range is this list, and the rest is the caller's promise.
+        let words = unsafe { stream.read_words(self.words.address(), self.layout.words()) }?;
+        Ok(self.chunks_among(words))
+    }
+
+    fn chunks_among(&self, mut words: Vec<u64>) -> Vec<u64> {
+        words.drain(..words.len() - self.layout.slots() as usize);
+        words.retain(|&address| address != 0);
+        words.sort_unstable();
+        words
     }
 
     /// # Safety

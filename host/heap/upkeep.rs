@@ -81,7 +81,8 @@ impl Heap {
     }
 
     /// Queues the freeing of every chunk, and returns before the GPU has done it. Memory stays
-    /// committed. A CUDA graph can capture this.
+    /// committed. A CUDA graph can capture this. Outside a capture, a checked heap first waits for
+    /// the stream, and keeps the misuses in its chunks for the next [`Self::synchronize`].
     ///
     /// # Safety
     /// When the stream gets to the reset, no other stream or thread is using the heap. No chunk
@@ -95,6 +96,7 @@ impl Heap {
         self.device.expect_same(stream.device(), "the heap and the stream")?;
         // SAFETY: the callback calls no driver function, and the rest is the caller's promise.
         unsafe {
+            self.examine_before_reset(self.quarantine.as_ref(), stream)?;
             // Kernels ahead in the stream may yet grow the heap, so its image is made in turn.
             // A fixed heap's image never changes.
             if let Some(growth) = self.growth() {

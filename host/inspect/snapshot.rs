@@ -10,6 +10,7 @@ use warpslab_device::internals::{
 
 use super::validate::{HeapWords, validate};
 use crate::{
+    cuda::stream::Stream,
     error::{Error, Result},
     heap::Heap,
 };
@@ -19,6 +20,8 @@ const WORD_BYTES: usize = size_of::<u64>();
 /// A heap's metadata at one moment. It is consistent only if nothing was using the heap.
 pub struct Snapshot<'heap> {
     heap: &'heap Heap,
+    /// What the copies go through, if not the default stream.
+    stream: Option<&'heap Stream>,
     geometry: Geometry,
     layout: Layout,
     /// In order of address.
@@ -38,11 +41,15 @@ impl Heap {
     #[doc(hidden)]
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
         self.device().synchronize().map_err(|error| self.explain(error))?;
-        let (geometry, layout) = (self.geometry(), Layout(self.raw_ref()));
-        let bytes = geometry.metadata_bytes();
-        // SAFETY: this is the metadata.
-        let metadata = unsafe { self.read_words(layout.base() - bytes, bytes / WORD_BYTES) }?;
-        Ok(Snapshot { heap: self, geometry, layout, metadata })
+        Snapshot::take(self, None)
+    }
+
+    /// The same, but this and its later reads wait for `stream` alone.
+    ///
+    /// # Safety
+    /// Nothing else uses the heap while the snapshot lives.
+    pub(crate) unsafe fn snapshot_on<'a>(&'a self, stream: &'a Stream) -> Result<Snapshot<'a>> {
+        Snapshot::take(self, Some(stream))
     }
 }
 
@@ -58,11 +65,32 @@ impl HeapWords for Validated<'_> {
 
     fn slab_words(&self, address: usize, count: usize) -> Result<Vec<u64>> {
         // SAFETY: the validator asks only for words of committed slabs.
-        unsafe { self.0.heap.read_words(address, count) }
+        unsafe { self.0.read_words(address, count) }
     }
 }
 
-impl Snapshot<'_> {
+impl<'heap> Snapshot<'heap> {
+    fn take(heap: &'heap Heap, stream: Option<&'heap Stream>) -> Result<Self> {
+        let (geometry, layout) = (heap.geometry(), Layout(heap.raw_ref()));
+        let mut snapshot = Self { heap, stream, geometry, layout, metadata: Vec::new() };
+        let (start, bytes) = (layout.base() - geometry.metadata_bytes(), geometry.metadata_bytes());
+        // SAFETY: this is the metadata.
+        snapshot.metadata = unsafe { snapshot.read_words(start, bytes / WORD_BYTES) }?;
+        Ok(snapshot)
+    }
+
+    /// # Safety
+    /// The words are the heap's metadata, or lie in one of its committed slabs.
+    pub(crate) unsafe fn read_words(&self, address: usize, count: usize) -> Result<Vec<u64>> {
+        // SAFETY: the caller's promise, and with a stream that of `snapshot_on`.
+        unsafe {
+            match self.stream {
+                Some(stream) => stream.read_words(address as u64, count),
+                None => self.heap.read_words(address, count),
+            }
+        }
+    }
+
     /// The size and number of the slabs.
     pub fn geometry(&self) -> Geometry {
         self.geometry
@@ -117,7 +145,7 @@ impl Snapshot<'_> {
         let start = self.layout.bitmap_end(slab, shape) - count * WORD_BYTES;
         let mut words = match shape.bitmap_in_slab {
             // SAFETY: as just checked, the words lie in a committed slab.
-            true => unsafe { self.heap.read_words(start, count) }?,
+            true => unsafe { self.read_words(start, count) }?,
             false => self.metadata[self.index_of(start)..][..count].to_vec(),
         };
         words.reverse();

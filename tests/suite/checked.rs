@@ -17,7 +17,7 @@ tests![
     lanes_of_one_warp_mix_checked_and_unchecked_heaps,
     churn_on_a_small_heap_reports_nothing,
     the_tape_needs_no_change,
-    a_reset_forgets_the_freed_chunks,
+    a_reset_forgets_the_freed_chunks_and_the_live_ones,
 ];
 
 const POISON: Contents = Contents::Byte(0xff);
@@ -165,11 +165,13 @@ fn the_tape_needs_no_change(rig: &Rig) {
     assert_clean(rig, &heap);
 }
 
-fn a_reset_forgets_the_freed_chunks(rig: &Rig) {
+fn a_reset_forgets_the_freed_chunks_and_the_live_ones(rig: &Rig) {
     let heap = rig.checked_heap(MIB);
     rig.free(&heap, &rig.malloc(&heap, 100, &[100]));
+    rig.stamped(&heap, 10, &[100, 8 * KIB]);
     // SAFETY: nothing is using the heap.
     unsafe { heap.reset_async(&Stream::default_on(&rig.device)) }.unwrap();
+    heap.synchronize().unwrap();
     rig.finish(&heap, &rig.stamped(&heap, heap.capacity(100), &[100]));
     assert_clean(rig, &heap);
 }

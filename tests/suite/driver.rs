@@ -3,14 +3,18 @@
 use std::{ffi::c_void, ptr};
 
 use libloading::Library;
-use warpslab::{DeviceBuffer, Grid, Heap, Module, Stream, internals::Runner};
+use warpslab::{DeviceBuffer, Error, Grid, Heap, Module, Stream, internals::Runner};
 
 use super::{
     linking::TAKE,
     rig::{GIB, KIB, MIB, Rig},
 };
 
-tests![a_graph_replays_a_reset_and_a_launch, a_kernel_grows_its_heap_while_the_host_is_busy];
+tests![
+    a_graph_replays_a_reset_and_a_launch,
+    a_checked_heap_resets_beside_a_capture_and_warns_once_within_one,
+    a_kernel_grows_its_heap_while_the_host_is_busy,
+];
 
 type Handle = *mut c_void;
 
@@ -57,6 +61,37 @@ fn a_graph_replays_a_reset_and_a_launch(rig: &Rig) {
         assert_eq!((statistics.failures, statistics.live_chunks), (0, 24 * 256), "{statistics}");
         heap.validate().unwrap();
     }
+}
+
+/// The captured stream is a blocking one, so any use of the default stream would end its capture.
+fn a_checked_heap_resets_beside_a_capture_and_warns_once_within_one(rig: &Rig) {
+    const BLOCKING: u32 = 0;
+    const GLOBAL_CAPTURE: u32 = 0;
+
+    let stderr = rig.in_child(&[], || {
+        let (heap, other) = (rig.checked_heap(MIB), Stream::new(&rig.device).unwrap());
+        let chunk = rig.malloc(&heap, 1, &[8]).addresses[0];
+        // SAFETY: the signatures are those of `cuda.h`, the byte lies in the chunk's guard, and
+        // only one stream at a time uses the heap.
+        unsafe {
+            rig.device.write(chunk - 1, &[0u8]).unwrap();
+            let driver = Library::new("libcuda.so.1").unwrap();
+            let [mut context, mut raw, mut graph] = [ptr::null_mut(); 3];
+            call!(driver, "cuStreamGetCtx"(other.as_raw() => Handle, &mut context => *mut Handle));
+            call!(driver, "cuCtxPushCurrent_v2"(context => Handle));
+            call!(driver, "cuStreamCreate"(&mut raw => *mut Handle, BLOCKING => u32));
+            call!(driver, "cuStreamBeginCapture_v2"(raw => Handle, GLOBAL_CAPTURE => u32));
+            heap.reset_async(&other).unwrap();
+            (0..2).for_each(|_| heap.reset_async(&Stream::from_raw(&rig.device, raw)).unwrap());
+            call!(driver, "cuStreamEndCapture"(raw => Handle, &mut graph => *mut Handle));
+            call!(driver, "cuGraphDestroy"(graph => Handle));
+            call!(driver, "cuStreamDestroy_v2"(raw => Handle));
+            call!(driver, "cuCtxPopCurrent_v2"(&mut context => *mut Handle));
+        }
+        assert!(matches!(heap.synchronize(), Err(Error::Misuse { count: 1, .. })));
+    });
+    let Some(stderr) = stderr else { return };
+    assert_eq!(stderr.matches("captured into a graph").count(), 1, "{stderr}");
 }
 
 /// A driver call that waits for the kernel, and meanwhile locks out the growth thread, would

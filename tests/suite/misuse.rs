@@ -25,6 +25,8 @@ tests![
     a_realloc_of_a_freed_chunk_is_reported,
     a_write_through_the_pointer_from_before_a_realloc_is_reported,
     the_launcher_reports_each_launchs_misuse_once,
+    a_reset_keeps_the_writes_that_no_call_has_found,
+    a_reset_keeps_logged_misuses_first_and_finds_none_twice,
     the_variable_checks_a_program_that_never_asks,
 ];
 
@@ -88,6 +90,13 @@ fn for_each_size(rig: &Rig, test: impl Fn(&Heap, u64, u64)) {
 /// Makes the heap give up every chunk that it holds back.
 fn empty_the_quarantine(rig: &Rig, heap: &Heap) {
     assert_eq!(rig.call_once(heap, Call::Malloc(heap.limit()), 0), 0);
+}
+
+fn reset(rig: &Rig, heap: &Heap) {
+    let stream = Stream::new(&rig.device).unwrap();
+    // SAFETY: nothing is using the heap, and tests forget their chunks.
+    unsafe { heap.reset_async(&stream) }.unwrap();
+    stream.synchronize().unwrap();
 }
 
 fn a_double_free_is_reported(rig: &Rig) {
@@ -328,8 +337,7 @@ fn the_launcher_reports_each_launchs_misuse_once(rig: &Rig) {
     let heap = rig.checked_heap(MIB);
     for address in [8, 16] {
         rig.call(&[&heap], &[Call::Free], &[address; 1000]);
-        // SAFETY: nothing is using the heap.
-        unsafe { heap.reset_async(&Stream::default_on(&rig.device)) }.unwrap();
+        reset(rig, &heap);
         let error = heap.synchronize().unwrap_err();
         assert!(error.to_string().ends_with("and 999 more"), "{error}");
         assert!(matches!(error, Error::Misuse { first, .. } if first.address == address));
@@ -338,6 +346,50 @@ fn the_launcher_reports_each_launchs_misuse_once(rig: &Rig) {
     let report = heap.check().unwrap();
     assert_eq!((report.misuse_count, report.misuses.len()), (2000, 96));
     assert!(report.to_string().ends_with("and 1980 more of the misuses"), "{report}");
+}
+
+fn a_reset_keeps_the_writes_that_no_call_has_found(rig: &Rig) {
+    for kind in [MisuseKind::Underflow, MisuseKind::Overflow, MisuseKind::WriteAfterFree] {
+        for_each_size(rig, |heap, chunk, size| {
+            let address = if kind == MisuseKind::Underflow { chunk - 1 } else { chunk + size };
+            if kind == MisuseKind::WriteAfterFree {
+                free(rig, heap, chunk);
+            }
+            scribble(rig, address, 1);
+            (0..2).for_each(|_| reset(rig, heap));
+
+            let error = heap.synchronize().unwrap_err();
+            let Error::Misuse { first, count: 1, .. } = error else { panic!("{error}") };
+            heap.synchronize().unwrap();
+            assert_eq!((first.chunk, first.size), (Some(chunk), Some(size)));
+            assert_eq!(expect(rig, heap, kind, address), *first);
+            assert_eq!(heap.check().unwrap().leaked_chunks, 0);
+        });
+    }
+}
+
+fn a_reset_keeps_logged_misuses_first_and_finds_none_twice(rig: &Rig) {
+    let heap = rig.checked_heap(MIB);
+    free(rig, &heap, 8);
+    // The same record is destroyed each time. Its free reports the first, and resets the others.
+    for round in 0..3 {
+        let chunk = take(rig, &heap, 6);
+        scribble(rig, chunk, 48);
+        if round == 0 {
+            free(rig, &heap, chunk);
+        }
+        reset(rig, &heap);
+    }
+    free(rig, &heap, 16);
+
+    let error = heap.synchronize().unwrap_err();
+    assert!(
+        matches!(&error, Error::Misuse { first, count: 5, .. } if first.address == 8),
+        "{error}"
+    );
+    let kinds: Vec<_> = heap.check().unwrap().misuses.iter().map(|misuse| misuse.kind).collect();
+    let (foreign, overflow) = (MisuseKind::ForeignPointer, MisuseKind::Overflow);
+    assert_eq!(kinds, [foreign, overflow, overflow, overflow, foreign]);
 }
 
 fn the_variable_checks_a_program_that_never_asks(rig: &Rig) {

@@ -150,6 +150,7 @@ class Heap:
         """Queues the freeing of every chunk. No other stream may be using the heap when it runs.
 
         `stream` is a CuPy, PyTorch or Numba stream, or a raw handle. None is the default stream.
+        A checked heap first waits for it.
         """
         if hasattr(stream, "__cuda_stream__"):
             stream = stream.__cuda_stream__()[1]
