@@ -15,7 +15,7 @@ use crate::shadow::{Plan, ShadowHeap};
 
 /// A checked view of a heap that is yet unused. Its quarantine lies in the spare mailbox.
 fn checked_view(heap: &ShadowHeap) -> RawHeap<Sim> {
-    let quarantine = Quarantine::for_heap(32 << 10).at(heap.mailbox() as u64 + 1024);
+    let quarantine = Quarantine::for_heap(64 << 10).at(heap.mailbox() as u64 + 1024);
     // SAFETY: the word is metadata of a heap at rest, which outlives the launches on the view.
     unsafe {
         (heap.layout.control(Control::Quarantine).get() as *mut u64).write(quarantine.0);

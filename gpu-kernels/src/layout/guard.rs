@@ -132,7 +132,7 @@ impl Guarded {
     /// Whether the owner's bytes appear to begin at `address`, for a live chunk with no seal left.
     #[inline(always)]
     pub fn front_ends_at(self, address: usize, mut load: impl FnMut(usize) -> u64) -> bool {
-        address % MIN_CHUNK_BYTES == 0
+        address.is_multiple_of(MIN_CHUNK_BYTES)
             && address >= self.start + SHORTEST_FRONT_BYTES
             && address < self.caller_address()
             && load(address - 8) == FRONT
@@ -269,7 +269,7 @@ mod tests {
             for start in (1 << 32..).step_by(MIN_CHUNK_BYTES).take(256) {
                 let chunk = Guarded { start, bytes };
                 let owned = chunk.place(size, alignment);
-                assert!(owned.address % asked == 0 && owned.address >= start + 32);
+                assert!(owned.address.is_multiple_of(asked) && owned.address >= start + 32);
                 assert!(owned.end() + 16 <= chunk.caller_address());
                 assert!(start % 4096 != 0 || owned.address <= start + 4096);
                 let state = Sealed::Live(owned);

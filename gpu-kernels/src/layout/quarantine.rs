@@ -2,14 +2,14 @@
 //!
 //! The list is an array of words apart from the heap, zero at first: the [`Counter`]s, a ticket
 //! for each ring, and then the slots, which hold 0 or the address that an owner got. Ring `n`
-//! is the slots from `2^n` up to `2^(n + 1)`. The longest takes the chunks of up to 64 bytes and
-//! each shorter one those of twice the size, so all hold about as many bytes. Ring 0 takes the rest.
+//! is the slots from `2^n` up to `2^(n + 1)`. The longest takes the chunks of up to 128 bytes and
+//! each shorter one those of twice the size, so all hold about as many bytes. Ring 0 has the rest.
 
 const HEADER_WORDS: usize = 32;
 const TICKETS: usize = 3;
-const SMALLEST_CHUNK_SHIFT: u32 = 6;
+const SMALLEST_CHUNK_SHIFT: u32 = 7;
 /// A ring holds at most 8 MiB, and a 64th of a smaller heap.
-const LAST_RING: u32 = 17;
+const LAST_RING: u32 = 16;
 
 /// The list's own words. They never wrap.
 #[derive(Clone, Copy)]

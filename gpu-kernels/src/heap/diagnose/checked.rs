@@ -173,7 +173,7 @@ impl<P: Platform> RawHeap<P> {
             }
             let word = self.layout().bitmap_end(slab, shape) - 8 * (index as usize / 64 + 1);
             if self.payload(word).load(Relaxed) >> (index % 64) & 1 == 0 {
-                let was_given = address % MIN_CHUNK_BYTES == 0;
+                let was_given = address.is_multiple_of(MIN_CHUNK_BYTES);
                 return wrong(if was_given { Misuse::DoubleFree } else { Misuse::InteriorPointer });
             }
         }

@@ -64,7 +64,7 @@ impl Model {
 
     /// With a quarantine of one or two small chunks. Such a model calls [`Heap::raw`] itself.
     pub fn checked(mut self, chunks: u64) -> Self {
-        self.settings.quarantine = Quarantine::for_heap(4096 * chunks).at(QUARANTINE).0;
+        self.settings.quarantine = Quarantine::for_heap(8192 * chunks).at(QUARANTINE).0;
         self
     }
 
