@@ -29,7 +29,7 @@ if(NOT TARGET warpslab::host)
     INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-rdc=true>"
     INTERFACE_LINK_LIBRARIES warpslab::host)
 
-  string(REPLACE "," "$<COMMA>" _warpslab_hooks "@WRAP_FLAGS@")
+  string(REPLACE " " "$<COMMA>" _warpslab_hooks "@WRAP_FLAGS@")
   add_library(warpslab::dropin STATIC IMPORTED)
   set_target_properties(warpslab::dropin PROPERTIES
     IMPORTED_LOCATION "${_warpslab_prefix}/lib/libwarpslab_dropin.a"
@@ -37,6 +37,8 @@ if(NOT TARGET warpslab::host)
     INTERFACE_LINK_OPTIONS "$<HOST_LINK:LINKER:${_warpslab_hooks}>"
     INTERFACE_LINK_LIBRARIES warpslab::warpslab)
 endif()
+
+include("${CMAKE_CURRENT_LIST_DIR}/warpslab-resolved-libraries.cmake")
 
 unset(_warpslab_hooks)
 unset(_warpslab_prefix)

@@ -1,9 +1,8 @@
 # The C and C++ examples and tests build against a moved copy of the installable tree, and the
 # drop-in leaves no call to CUDA's own heap.
 need_cmake
-WARPSLAB_ARCHS="75 90" build_dist "$SCRATCH/built"
-dist=$SCRATCH/moved programs=$SCRATCH/programs
-mv "$SCRATCH/built" "$dist"
+need_check_dist
+dist=$CHECK_DIST programs=$SCRATCH/programs
 tests/cpp/build.sh "$dist" "$programs" sm_90
 
 cc -std=c99 -pedantic -Wall -Wextra -Werror -I "$dist/include" tests/cpp/host_api.c \

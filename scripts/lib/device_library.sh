@@ -1,15 +1,56 @@
 # Turning PTX into objects that nvcc links into a user's program.
+#
+# A linked module takes the lowest virtual architecture among its objects, and CUB and Thrust choose
+# their kernels by it. nvlink and the driver take from each object the newest code that the GPU can
+# run. So ours carry PTX for every architecture, and each one's machine code is made from its own.
 
-# compile_device_object SOURCE OBJECT ARCH...: machine code for each architecture, such as 90, and
-# PTX for any other.
-compile_device_object() {
-    local source=$1 object=$2 codes
-    codes=$(printf 'sm_%s,' "${@:3}")
-    nvcc -dc -gencode "arch=compute_75,code=[${codes}compute_75]" \
-        --threads 0 -Xcompiler -fPIC,-fvisibility=hidden -I include "$source" -o "$object"
+# The architectures that nvcc knows and the allocator runs on, such as "75 80 86".
+known_archs() {
+    nvcc --list-gpu-code | sed 's/sm_//' | awk '$1 >= 75' | sort -n | xargs
+}
+
+# compile_ptx PTX OBJECT ARCH...: with machine code for the named architectures.
+compile_ptx() {
+    local work=${2%.o} version arch known
+    read -ra known <<<"$(known_archs)"
+    mkdir -p "$work"
+    version=$(nvcc -ptx -x cu /dev/null -o /dev/stdout | grep '^\.version')
+    for arch in "${known[@]}" "${@:3}"; do
+        sed "s/^\.version .*/$version/; s/^\.target .*/.target sm_$arch/" "$1" >"$work/$arch.ptx"
+    done
+    printf '%s\n' "${@:3}" | xargs -P "$(nproc)" -I@@ ptxas --compile-only -arch sm_@@ "$work/@@.ptx" -o "$work/@@.cubin"
+    # nvcc takes one PTX file for an object, so the rest go straight to fatbinary.
+    {
+        for arch in "${known[@]:1}"; do echo "--image3=kind=ptx,sm=$arch,file=$work/$arch.ptx"; done
+        for arch in "${@:3}"; do echo "--image3=kind=elf,sm=$arch,file=$work/$arch.cubin"; done
+    } >"$work/images"
+    # This name becomes part of the symbol that the host linker then finds missing or doubled.
+    local named=$work/warpslab_belongs_in_exactly_one_device_link
+    mv "$work/$known.ptx" "$named.ptx"
+    nvcc -dc -gencode "arch=compute_$known,code=compute_$known" --compress-mode=size \
+        -Xfatbin "--compress-all,--options-file=$work/images" -Xcompiler -fPIC "$named.ptx" -o "$named.o"
+    seal_device_object "$named.o" "$2" --undefined=warpslab_default_heap
+}
+
+# compile_cuda SOURCE OBJECT ARCH...: likewise.
+compile_cuda() {
+    local arch codes=()
+    for arch in $(known_archs); do codes+=(-gencode "arch=compute_$arch,code=compute_$arch"); done
+    for arch in "${@:3}"; do codes+=(-gencode "arch=compute_$arch,code=sm_$arch"); done
+    nvcc -dc "${codes[@]}" --threads 0 -Xcompiler -fPIC,-fvisibility=hidden -I include "$1" -o "$2.open"
+    seal_device_object "$2.open" "$2"
+}
+
+# seal_device_object INPUT OUTPUT [LINKER FLAG...]: fits an object of nvcc's to go into many programs.
+seal_device_object() {
+    # Every device link defines these names anew. Were they visible, one library's constructors would
+    # register with another's module.
+    nm "$1" | grep -oE '\b(__cudaRegisterLinkedBinary|__fatbinwrap)_\w+$' | sed 's/^/.hidden /' |
+        as --noexecstack -o "$2.hidden"
+    ld -r "${@:3}" "$1" "$2.hidden" -o "$2"
     # A program's device code is registered once every object's constructor has run. Ours run
     # first, so that the program's own constructors can launch kernels as they could without us.
-    objcopy --rename-section .init_array=.init_array.00101 "$object"
+    objcopy --rename-section .init_array=.init_array.00101 "$2"
 }
 
 # without_default_heap PTX: prints it with that variable left for another module to define.
@@ -33,21 +74,25 @@ dropin_ptx() {
 # build_device_library PTX ARCHIVE ARCH...: the allocator as a static library.
 build_device_library() {
     without_default_heap "$1" >"$SCRATCH/allocator.ptx"
-    compile_device_object "$SCRATCH/allocator.ptx" "$SCRATCH/allocator.o" "${@:3}"
-    compile_device_object cpp/default_heap.cu "$SCRATCH/default_heap.o" "${@:3}"
+    compile_ptx "$SCRATCH/allocator.ptx" "$SCRATCH/allocator.o" "${@:3}"
+    compile_cuda cpp/default_heap.cu "$SCRATCH/default_heap.o" "${@:3}"
     rm -f "$2"
     ar rcsD "$2" "$SCRATCH"/{allocator,default_heap}.o
 }
 
-# build_dropin_library PTX ARCHIVE ARCH...: from what dropin_ptx printed.
+# build_dropin_library PTX ARCHIVE ARCH...: from what dropin_ptx printed. The archive has one member,
+# so that no link takes our malloc without the hooks that give it a heap.
 build_dropin_library() {
-    compile_device_object "$1" "$SCRATCH/malloc.o" "${@:3}"
-    nvcc -c -O2 -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra -I include cpp/dropin/hooks.cpp -o "$SCRATCH/hooks.o"
+    compile_ptx "$1" "$SCRATCH/malloc.o" "${@:3}"
+    mkdir -p "$SCRATCH/hooks"
+    printf '%s\n' cpp/dropin/*.cpp | xargs -P "$(nproc)" -n 1 \
+        nvcc -c -O2 -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra -I include --output-directory "$SCRATCH/hooks"
+    ld -r "$SCRATCH/malloc.o" "$SCRATCH"/hooks/*.o -o "$SCRATCH/dropin.o"
     rm -f "$2"
-    ar rcsD "$2" "$SCRATCH"/{malloc,hooks}.o
+    ar rcsD "$2" "$SCRATCH/dropin.o"
 }
 
-# wrap_flags ARCHIVE: the linker flags for the archive's hooks, with commas between them.
+# wrap_flags ARCHIVE: the linker flags for the archive's hooks, one on each line.
 wrap_flags() {
-    nm --defined-only "$1" | sed -n 's/.* T __wrap_/--wrap=/p' | paste -sd,
+    nm --defined-only "$1" | sed -n 's/.* T __wrap_/--wrap=/p'
 }

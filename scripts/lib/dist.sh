@@ -15,7 +15,7 @@ build_dist() {
     local dist=$1 archs version wraps template
     need_cuda
     need_ptx
-    read -ra archs <<<"${WARPSLAB_ARCHS:-$(nvcc --list-gpu-code | sed 's/sm_//' | awk '$1 >= 75' | xargs)}"
+    read -ra archs <<<"${WARPSLAB_ARCHS:-$(known_archs)}"
     mkdir -p "$dist"/{include,lib/{pkgconfig,cmake/warpslab},share/warpslab}
     cp include/* "$dist/include/"
     cp "$PTX_DIR/warpslab.ptx" LICENSE-* "$dist/share/warpslab/"
@@ -26,12 +26,21 @@ build_dist() {
     build_dropin_library "$dist/share/warpslab/malloc.ptx" "$dist/lib/libwarpslab_dropin.a" "${archs[@]}"
 
     version=$(cargo pkgid --package warpslab | sed 's/.*[#@]//')
-    wraps=$(wrap_flags "$dist/lib/libwarpslab_dropin.a")
+    wraps=$(wrap_flags "$dist/lib/libwarpslab_dropin.a" | xargs)
     for template in cpp/package/*; do
         local folder=cmake/warpslab
         [[ $template != *.pc ]] || folder=pkgconfig
-        sed "s/@VERSION@/$version/; s/@SONAME@/$SONAME/; s/@WRAP_FLAGS@/$wraps/" "$template" \
-            >"$dist/lib/$folder/${template##*/}"
+        sed "s/@VERSION@/$version/; s/@SONAME@/$SONAME/; s/@WRAP_FLAGS@/$wraps/
+            s/@XLINKER_WRAP_FLAGS@/${wraps//--wrap/-Xlinker --wrap}/" "$template" >"$dist/lib/$folder/${template##*/}"
     done
     echo "wrote $dist; use it with PKG_CONFIG_PATH=$(realpath "$dist")/lib/pkgconfig"
+}
+
+# Sets CHECK_DIST to a tree that was moved after it was built. The checks of one `./x test` share it.
+need_check_dist() {
+    need_cuda
+    CHECK_DIST=${CHECKS_SCRATCH:-$SCRATCH}/moved-dist
+    [[ ! -d $CHECK_DIST ]] || return 0
+    WARPSLAB_ARCHS="75 90" build_dist "$SCRATCH/built-dist"
+    mv "$SCRATCH/built-dist" "$CHECK_DIST"
 }

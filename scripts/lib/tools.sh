@@ -91,6 +91,18 @@ need_cmake() {
         die "cmake, make or pkg-config is missing: install them"
 }
 
+need_clang() {
+    PATH=$PATH:$TOOLS/clang/bin
+    have clang++ || conda_install clang clangxx || die "clang++ is missing: install it"
+}
+
+need_mpicxx() {
+    PATH=$PATH:$TOOLS/mpi/bin
+    have mpicxx || conda_install mpi mpich || die "mpicxx is missing: install MPICH or Open MPI"
+    # conda-forge's would call a compiler of its own.
+    export MPICH_CXX=g++
+}
+
 # The path of the NVIDIA driver's library; fails if there is none.
 driver_library() {
     PATH=$PATH:/sbin ldconfig -p | awk '$1 == "libcuda.so.1" && !found++ { print $NF } END { exit !found }'

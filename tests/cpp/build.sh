@@ -8,32 +8,10 @@ arch=$3
 tests=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 examples=$tests/../../examples/cuda
 
-# A machine with no pkg-config gets its answers from the machine that built the GPU suite.
-flags() {
-    if command -v pkg-config >/dev/null; then
-        PKG_CONFIG_PATH=$dist/lib/pkgconfig pkg-config --cflags --libs "$1"
-    else
-        sed "s|@DIST@|$dist|g" "$tests/$1.flags"
-    fi
-}
-read -ra dropin < <(flags warpslab-dropin)
-read -ra explicit < <(flags warpslab)
+source "$tests/building.sh"
 
-builds=()
-in_background() {
-    while (($(jobs -rp | wc -l) >= $(nproc))); do sleep 0.1; done
-    "$@" &
-    builds+=($!)
-}
 program() {
     in_background nvcc -Werror all-warnings -Xcompiler -Wall,-Werror "${@:2}" -o "$out/$1"
-}
-
-cmake_project() {
-    local generator=()
-    command -v make >/dev/null || generator=(-G Ninja)
-    cmake --log-level=ERROR "${generator[@]}" -S "$examples" -B "$out/cmake" -DCMAKE_PREFIX_PATH="$dist" >"$out/cmake.log" &&
-        cmake --build "$out/cmake" --parallel 2 >>"$out/cmake.log" || { cat "$out/cmake.log" && false; }
 }
 
 # The program's main is the library's.
@@ -42,7 +20,7 @@ shared_library() {
     g++ -L"$out" -ltape -Wl,-rpath,"$out" -o "$out/tape-shared"
 }
 
-in_background cmake_project
+in_background cmake_project "$examples" "$out/cmake"
 in_background shared_library
 program tape -rdc=true "$examples/tape.cu" "${dropin[@]}"
 program tape-builtin -rdc=true "$examples/tape.cu"
@@ -59,8 +37,4 @@ program dropin-debug -arch="$arch" -G "${unchanged[@]}"
 program dropin-lto -arch="$arch" -dlto "${unchanged[@]}"
 program dropin-per-thread -arch="$arch" --default-stream per-thread "${unchanged[@]}"
 
-status=0
-for build in "${builds[@]}"; do
-    wait "$build" || status=1
-done
-exit $status
+wait_for_jobs
