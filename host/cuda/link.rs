@@ -32,19 +32,23 @@ pub(crate) struct Source<'a> {
     name: &'a CStr,
     ptx: &'a str,
     cap_registers: bool,
+    /// It takes the others' architecture. A linked module reports the lowest among its sources, and
+    /// CUB and Thrust choose their kernels by that.
+    retarget: bool,
 }
 
 impl<'a> Source<'a> {
-    pub const LIBRARY: Self = Self { name: c"warpslab.ptx", ptx: PTX, cap_registers: false };
+    pub const LIBRARY: Self =
+        Self { name: c"warpslab.ptx", ptx: PTX, cap_registers: false, retarget: true };
 
     /// Kernels of this crate, held to [`MAX_REGISTERS`].
     pub const fn ours(name: &'a CStr, ptx: &'a str) -> Self {
-        Self { name, ptx, cap_registers: true }
+        Self { name, ptx, cap_registers: true, retarget: false }
     }
 
     /// A user's code, which takes the registers that it likes.
     pub const fn users(ptx: &'a str) -> Self {
-        Self { name: c"kernel.ptx", ptx, cap_registers: false }
+        Self { name: c"kernel.ptx", ptx, cap_registers: false, retarget: false }
     }
 }
 
@@ -107,11 +111,15 @@ unsafe fn add_and_complete<'a>(
     sources: impl IntoIterator<Item = Source<'a>>,
     old_driver: bool,
 ) -> Result<Vec<u8>> {
+    let sources: Vec<_> = sources.into_iter().collect();
+    let others = sources.iter().filter(|source| !source.retarget);
+    let newest = others.filter_map(|source| Header::of(source.ptx)).max();
     for mut source in sources {
         let lowered = old_driver.then(|| without_local_limits(source.ptx)).flatten();
         source.cap_registers |= lowered.is_some();
         let ptx = lowered.as_deref().unwrap_or(source.ptx);
-        let text = terminated(ptx)?;
+        let raised = newest.filter(|_| source.retarget).and_then(|header| header.raise(ptx));
+        let text = terminated(raised.as_deref().unwrap_or(ptx))?;
         let text = text.as_bytes_with_nul();
         let (mut option, mut value) = (OPTION_MAX_REGISTERS, MAX_REGISTERS);
         // SAFETY: the text is terminated, and the driver reads at most one option.
@@ -144,9 +152,58 @@ fn without_local_limits(ptx: &str) -> Option<String> {
     Some([head, ".version "].into_iter().chain(rest).collect())
 }
 
+/// A PTX file's `.target`, such as 90, and the `.version` that goes with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Header {
+    arch: u32,
+    version: (u32, u32),
+}
+
+impl Header {
+    fn of(ptx: &str) -> Option<Self> {
+        let numbers = |directive| {
+            let rest = ptx.lines().find_map(|line| line.trim_start().strip_prefix(directive))?;
+            Some(rest.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()))
+        };
+        let mut version = numbers(".version")?;
+        Some(Self {
+            arch: numbers(".target")?.next()?,
+            version: (version.next()?, version.next()?),
+        })
+    }
+
+    /// The PTX for this architecture, or `None` if its own is no lower.
+    fn raise(self, ptx: &str) -> Option<String> {
+        let own = Self::of(ptx).filter(|own| own.arch < self.arch)?;
+        let (major, minor) = own.version.max(self.version);
+        let (_, body) = ptx.split_once("\n.target")?.1.split_once('\n')?;
+        Some(format!(".version {major}.{minor}\n.target sm_{}\n{body}", self.arch))
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::{PTX, without_local_limits};
+    use super::{Header, PTX, without_local_limits};
+
+    #[test]
+    fn the_library_takes_the_users_architecture_and_the_newer_version() {
+        let own = Header::of(PTX).unwrap().version;
+        let body = |ptx: &str| ptx.split_once(".address_size").unwrap().1.to_owned();
+        for (user, arch, version) in [
+            (".version 7.8\n.target sm_90a, debug\n", 90, own),
+            ("// .target sm_52\r\n\t.version 19.1\r\n\t.target\tsm_120f\r\n", 120, (19, 1)),
+        ] {
+            let raised = Header::of(user).unwrap().raise(PTX).unwrap();
+            assert_eq!(Header::of(&raised), Some(Header { arch, version }));
+            assert_eq!(body(&raised), body(PTX));
+        }
+    }
+
+    #[test]
+    fn an_older_architecture_or_no_header_leaves_the_library_alone() {
+        assert_eq!(Header::of(".version 6.0\n.target sm_52").unwrap().raise(PTX), None);
+        assert_eq!(Header::of(".version\n.target"), None);
+    }
 
     #[test]
     fn an_old_driver_gets_the_library_as_ptx_7_with_only_the_limits_removed() {

@@ -18,10 +18,22 @@ from warpslab.numba import view
 EXAMPLES = Path(__file__).parents[2] / "examples/python"
 
 
+def elf_sections(cubin: bytes) -> list[tuple[int, ...]]:
+    start, count = int.from_bytes(cubin[40:48], "little"), int.from_bytes(cubin[60:62], "little")
+    return np.frombuffer(cubin, "u4,u4,u8,u8,u8,u8,u4,u4,u8,u8", count, start).tolist()
+
+
+def virtual_architecture(cubin: bytes) -> int:
+    """From the note that cuobjdump prints as "Virtual SM"."""
+    sections = elf_sections(cubin)
+    names = sections[int.from_bytes(cubin[62:64], "little")][4]
+    note = next(s[4] for s in sections if cubin.startswith(b".note.nv.cuinfo", names + s[0]))
+    return int.from_bytes(cubin[note + 26 : note + 28], "little")
+
+
 def undefined_symbols(cubin: bytes) -> set[str]:
     """From the ELF symbol table."""
-    start, count = int.from_bytes(cubin[40:48], "little"), int.from_bytes(cubin[60:62], "little")
-    sections = np.frombuffer(cubin, "u4,u4,u8,u8,u8,u8,u4,u4,u8,u8", count, start).tolist()
+    sections = elf_sections(cubin)
     offset, size, link = next(section[4:7] for section in sections if section[1] == 2)
     symbols = np.frombuffer(cubin, "u4,u1,u1,u2,u8,u8", size // 24, offset).tolist()
     names = cubin[sections[link][4] :]
@@ -43,6 +55,7 @@ def test_every_form_of_allocation_is_replaced():
     assert not [name for name in undefined if "malloc" in name or "free" in name]
     assert symbols["make<Wide>"].encode() in cubin
     assert b"warpslab_default_heap" in cubin
+    assert virtual_architecture(cubin) == 90
     # Under CUDA's own names, the allocator would overwrite its callers' registers.
     assert b"\0warpslab_internal_free\0" in cubin
     assert not re.search(rb"\0(malloc|free|__cuda_syscall_aligned_malloc)\0", cubin)
@@ -111,4 +124,5 @@ def test_a_numba_kernel_links_the_allocator_once(lto, h100, capfd):
     # The linker prints a mismatched prototype, and goes on.
     assert "error" not in "".join(capfd.readouterr())
     assert b"warpslab_heap_realloc" in cubin
+    assert virtual_architecture(cubin) == 90
     assert not [name for name in undefined_symbols(cubin) if "warpslab" in name]

@@ -11,6 +11,7 @@ from cuda.bindings import nvjitlink, nvrtc
 
 from ._errors import Error
 from ._library import FOLDER, allocator_ptx
+from ._retarget import retargeted
 
 # The first release that reads the allocator's limit on its own registers.
 _LEAST_LINKER = (12, 9)
@@ -98,7 +99,8 @@ def _rename_allocation(ptx: bytes) -> bytes:
 def _link(ptx: bytes, arch: str) -> bytes:
     if (version := tuple(nvjitlink.version())) < _LEAST_LINKER:
         raise CompileError(f"nvJitLink {version} is too old: warpslab needs {_LEAST_LINKER}")
-    inputs = {"kernel.ptx": _rename_allocation(ptx), "warpslab.ptx": allocator_ptx()}
+    allocator = retargeted(allocator_ptx(), like=ptx)
+    inputs = {"kernel.ptx": _rename_allocation(ptx), "warpslab.ptx": allocator}
     linker = nvjitlink.create(1, [f"-arch=sm_{arch}"])
     try:
         for name, text in inputs.items():

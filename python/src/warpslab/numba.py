@@ -4,6 +4,7 @@ Pass `heap.ref` to the kernel, and from there to these functions, which are thos
 A chunk is its address, a `uint64`. A request that fails gives 0.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 vars(np).setdefault("row_stack", np.vstack)
 
 from numba import cuda  # noqa: E402
-from numba.cuda import types  # noqa: E402
+from numba.cuda import dispatcher, types  # noqa: E402
 from numba.cuda.core import ir  # noqa: E402
 from numba.cuda.core.errors import TypingError  # noqa: E402
 from numba.cuda.core.ir_utils import remove_dead_extensions  # noqa: E402
@@ -21,6 +22,7 @@ from numba.cuda.np.arrayobj import np_cfarray  # noqa: E402
 from numba.cuda.typing.npydecl import parse_shape  # noqa: E402
 
 from ._library import allocator_ptx  # noqa: E402
+from ._retarget import retargeted  # noqa: E402
 
 __all__ = ["aligned_alloc", "calloc", "free", "malloc", "realloc", "usable_size", "view"]
 
@@ -38,8 +40,26 @@ _FREE_WITH_RESULT = b"""
 }
 """
 
+
+@functools.cache
+def _empty_kernel(capability: tuple[int, int]) -> bytes:
+    return str(cuda.compile_ptx(lambda: None, (), cc=capability)[0]).encode()
+
+
+class _ForCurrentDevice(cuda.PTXSource):  # type: ignore[misc]
+    """PTX that takes the architecture of the kernel with which it is linked."""
+
+    @property
+    def data(self) -> bytes:
+        try:
+            capability = tuple(dispatcher.get_current_device().compute_capability)
+        except cuda.CudaSupportError:
+            return bytes(super().data)
+        return retargeted(super().data, like=_empty_kernel(capability))
+
+
 # One object for all the functions, so that a kernel links it once.
-_ALLOCATOR = cuda.PTXSource(allocator_ptx() + _FREE_WITH_RESULT, name="warpslab.ptx")
+_ALLOCATOR = _ForCurrentDevice(allocator_ptx() + _FREE_WITH_RESULT, name="warpslab.ptx")
 
 
 def _declare(name: str, parameters: int) -> Any:
