@@ -1,5 +1,5 @@
 // Thrust and CUB choose their kernels by the linked module's virtual architecture. They must give
-// the CPU's results in a module that also holds the allocator. Silent on success.
+// the CPU's results in a module that also allocates. On success it prints only "served".
 #include <thrust/copy.h>
 #include <thrust/device_vector.h>
 #include <thrust/scan.h>
@@ -10,6 +10,10 @@
 #include <cub/device/device_histogram.cuh>
 #include <numeric>
 #include <vector>
+
+#include "module.h"
+
+extern "C" Module first();
 
 namespace {
 
@@ -73,8 +77,10 @@ void check_cub(const Numbers& numbers) {
 int main() {
   Numbers numbers(kCount);
   for (unsigned i = 0; i < kCount; ++i) numbers[i] = (i * 0x9e3779b9u >> 8) % kValues;
+  void* chunks = first().fill();
   check_label();
   check_thrust(numbers);
   check_cub(numbers);
+  first().drain(chunks);
   return failures;
 }

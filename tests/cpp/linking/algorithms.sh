@@ -5,18 +5,19 @@ arch=$3
 
 is_right() {
     local output
-    output=$(timeout 30 "$@" 2>&1) && [[ -z $output ]] || fail "$*: $output"
+    output=$(timeout 30 "$@" 2>&1) && [[ $output == served ]] || fail "$*: $output"
     echo "ok      $*"
 }
 
 # form NAME FLAG...
 form() {
-    nvcc -std=c++17 -dc --threads 0 "${@:2}" "$sources/algorithms.cu" -o "$1.o"
+    started=()
+    in_background nvcc -std=c++17 -dc --threads 0 "${@:2}" "$sources/algorithms.cu" -o "$1.o"
     compile first "${@:2}" -o "$1-malloc.o"
     compile first "${@:2}" -DEXPLICIT -o "$1-warpslab_malloc.o"
-    nvcc "${@:2}" -Xnvlink -w "$1"{,-malloc}.o "${dropin[@]}" -o "$1-dropin"
-    nvcc "${@:2}" -Xnvlink -w "$1"{,-warpslab_malloc}.o "${explicit[@]}" -o "$1-explicit"
-    started=()
+    wait_for_jobs
+    nvcc "${@:2}" -Xnvlink -disable-infos "$1"{,-malloc}.o "${dropin[@]}" -o "$1-dropin"
+    nvcc "${@:2}" -Xnvlink -disable-infos "$1"{,-warpslab_malloc}.o "${explicit[@]}" -o "$1-explicit"
     for program in "./$1"-{dropin,explicit}; do in_background is_right "$program"; done
     [[ $1 != native ]] || in_background is_right env CUDA_FORCE_PTX_JIT=1 ./native-dropin
     wait_for_jobs

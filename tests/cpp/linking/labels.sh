@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 labels() {
     local image
     image=$(mktemp -p . --suffix=.fatbin)
-    nvcc -dlink -fatbin -Xnvlink -w "$@" -o "$image"
+    nvcc -dlink -fatbin -Xnvlink -disable-infos "$@" -o "$image"
     cuobjdump -elf "$image" | grep -E '^arch =|Virtual SM' | xargs
 }
 
@@ -17,7 +17,7 @@ keeps_labels() {
     compile first $1 -o "m$name"
     alone=$(labels ${2-$1} "m$name")
     with_us=$(labels ${2-$1} "m$name" "${dropin[@]}")
-    [[ $with_us == "$alone" ]] || fail "'$*' gives '$with_us' in place of '$alone'"
+    [[ $alone == *Virtual* && $with_us == "$alone" ]] || fail "'$*' gives '$with_us' in place of '$alone'"
     echo "ok      '$*': $alone"
 }
 

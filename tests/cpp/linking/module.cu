@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #ifdef EXPLICIT
-#include <warpslab.h>
+#include <warpslab.hpp>
 #define malloc warpslab_malloc
 #define free warpslab_free
 #endif
@@ -43,6 +43,10 @@ void require(cudaError_t error) {
 void* fill() {
   int devices = 0;
   if (cudaGetDeviceCount(&devices) || !devices) return nullptr;
+#ifdef EXPLICIT
+  static auto* const heap = new warpslab::heap;
+  heap->make_default();
+#endif
   Table* table;
   require(cudaMalloc(&table, sizeof *table));
   allocate<<<kBlocks, kThreads>>>(table);

@@ -28,5 +28,5 @@ in_background runs ./plugins ./libfirst.so ./libsecond.so
 in_background runs ./plugins ./libfirst-cudart.so ./libsecond-cudart.so
 wait_for_jobs
 
-# This library has no heap to run on, but must start beside another that links the same objects.
+# These two have different heaps and cannot trade chunks, but must start side by side.
 CUDA_VISIBLE_DEVICES='' program explicit-library g++ linked.o -lfirst -lexplicit
