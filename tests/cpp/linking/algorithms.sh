@@ -16,8 +16,8 @@ form() {
     compile first "${@:2}" -o "$1-malloc.o"
     compile first "${@:2}" -DEXPLICIT -o "$1-warpslab_malloc.o"
     wait_for_jobs
-    nvcc "${@:2}" -Xnvlink -disable-infos "$1"{,-malloc}.o "${dropin[@]}" -o "$1-dropin"
-    nvcc "${@:2}" -Xnvlink -disable-infos "$1"{,-warpslab_malloc}.o "${explicit[@]}" -o "$1-explicit"
+    nvcc "${@:2}" "$1"{,-malloc}.o "${dropin[@]}" -o "$1-dropin"
+    nvcc "${@:2}" "$1"{,-warpslab_malloc}.o "${explicit[@]}" -o "$1-explicit"
     for program in "./$1"-{dropin,explicit}; do in_background is_right "$program"; done
     [[ $1 != native ]] || in_background is_right env CUDA_FORCE_PTX_JIT=1 ./native-dropin
     wait_for_jobs

@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 labels() {
     local image
     image=$(mktemp -p . --suffix=.fatbin)
-    nvcc -dlink -fatbin -Xnvlink -disable-infos "$@" -o "$image"
+    nvcc -dlink -fatbin "$@" -o "$image"
     cuobjdump -elf "$image" | grep -E '^arch =|Virtual SM' | xargs
 }
 

@@ -25,7 +25,7 @@ is_refused() {
 }
 
 whole_program() {
-    nvcc "$arch" -ewp -Xnvlink -w -DMODULE=first "$sources/module.cu" linked.o "${dropin[@]}" -o by-nvcc-ewp
+    nvcc "$arch" -ewp -DMODULE=first "$sources/module.cu" linked.o "${dropin[@]}" -o by-nvcc-ewp
     ! cuobjdump -symbols by-nvcc-ewp | grep -E ' U +malloc$' || fail "-ewp calls CUDA's own heap"
     runs ./by-nvcc-ewp
 }
