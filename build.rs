@@ -1,5 +1,5 @@
-//! Puts the device code in `$OUT_DIR`, as `warpslab.ptx` (the linkable allocator) and `kernels.ptx`
-//! (the host crate's own kernels, which call it).
+//! Puts the device code in `$OUT_DIR`, as `warpslab.ptx` (the linkable allocator), `kernels.ptx`
+//! (the host crate's own kernels, which call it) and `gather.ptx` (a module that needs no other).
 //!
 //! `WARPSLAB_PTX` chooses where they come from:
 //!
@@ -25,7 +25,8 @@ const RUST_CUDA_PACKAGE: &str = "ptx-builder/rust-cuda";
 const LIBRARY: &str = "warpslab.ptx";
 
 /// Each output file, with the device crate's feature that selects its contents.
-const MODULES: [(&str, &str); 2] = [(LIBRARY, "c-abi"), ("kernels.ptx", "kernels")];
+const MODULES: [(&str, &str); 3] =
+    [(LIBRARY, "c-abi"), ("kernels.ptx", "kernels"), ("gather.ptx", "gather")];
 
 fn main() {
     if let Err(error) = write_modules() {

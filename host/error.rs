@@ -2,6 +2,7 @@
 
 use crate::{
     diagnose::{exhaustion::Exhaustion, leak_bound::LeakBoundError, misuse::Misuse},
+    gather::BadLists,
     inspect::validate::Corruption,
     units::Bytes,
 };
@@ -105,6 +106,10 @@ pub enum Error {
     /// [`Heap::validate`](crate::Heap::validate) found a contradiction.
     #[error(transparent)]
     Corrupt(#[from] Corruption),
+
+    /// [`Heap::gather`](crate::Heap::gather) refused its lists.
+    #[error(transparent)]
+    BadLists(#[from] BadLists),
 
     /// An argument is outside its documented range.
     #[error("{0}")]

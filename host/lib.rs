@@ -33,6 +33,7 @@ mod cuda;
 mod device;
 mod diagnose;
 mod error;
+mod gather;
 mod heap;
 mod inspect;
 mod plan;
@@ -51,12 +52,13 @@ pub use diagnose::exhaustion::{Exhaustion, FailureCause};
 pub use diagnose::leak_bound::{LeakBoundError, LeakStage};
 pub use diagnose::misuse::{Misuse, MisuseKind};
 pub use error::{CudaError, Error, Result};
+pub use gather::{BadLists, Column, ListFault};
 pub use heap::{Heap, HeapBuilder};
 pub use inspect::statistics::{ClassStatistics, RunStatistics, Statistics};
 pub use inspect::validate::Corruption;
 pub use plan::{CheckedPlan, MemoryPlan};
 pub use settings::Settings;
-pub use warpslab_device::HeapRef;
+pub use warpslab_device::{Element, ElementKind, HeapRef, List, Vector};
 
 /// For this package's command, tests and benchmarks. Any release may change it.
 #[doc(hidden)]

@@ -11,8 +11,10 @@
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "warpslab_host.h"
+#include "warpslab_vector.hpp"
 
 namespace warpslab {
 
@@ -39,6 +41,13 @@ inline void check(warpslab_status status) {
 
 inline void check_runtime(cudaError_t code) {
   if (code != cudaSuccess) throw error(WARPSLAB_CUDA_ERROR, code, cudaGetErrorString(code));
+}
+
+inline cudaStream_t explicit_stream(cudaStream_t stream) {
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+  if (!stream) return cudaStreamPerThread;
+#endif
+  return stream;
 }
 
 }  // namespace detail
@@ -106,6 +115,40 @@ class allocator {
   heap_ref heap_;
 };
 
+/// What heap::gather gives: row i is the values from offsets()[i] up to offsets()[i + 1]. It can be
+/// moved but not copied, and its destructor waits for the GPU.
+template <class T>
+class column {
+ public:
+  size_t rows() const noexcept { return rows_; }
+  size_t value_count() const noexcept { return warpslab_column_value_count(column_.get()); }
+
+  /// On the device. Work on the gather's stream can use them at once, and other work after wait().
+  int64_t* offsets() const noexcept { return warpslab_column_offsets(column_.get()); }
+  T* values() const noexcept { return static_cast<T*>(warpslab_column_values(column_.get())); }
+
+  void wait() const { detail::check(warpslab_column_read(column_.get(), nullptr, nullptr)); }
+
+  std::vector<int64_t> offsets_to_host() const {
+    std::vector<int64_t> copy(rows_ + 1);
+    detail::check(warpslab_column_read(column_.get(), copy.data(), nullptr));
+    return copy;
+  }
+
+  std::vector<T> values_to_host() const {
+    std::vector<T> copy(value_count());
+    detail::check(warpslab_column_read(column_.get(), nullptr, copy.data()));
+    return copy;
+  }
+
+ private:
+  friend class heap;
+  column(warpslab_column* made, size_t rows) : column_(made, warpslab_column_destroy), rows_(rows) {}
+
+  std::unique_ptr<warpslab_column, void (*)(warpslab_column*)> column_;
+  size_t rows_;
+};
+
 /// warpslab_options, set to the defaults and to the CUDA runtime's current device.
 struct options : warpslab_options {
   options() : warpslab_options() {
@@ -157,11 +200,20 @@ class heap {
   }
 
   /// Queues the freeing of every chunk.
-  void reset_async(cudaStream_t stream) {
-#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
-    if (!stream) stream = cudaStreamPerThread;
-#endif
-    detail::check(warpslab_reset_async(get(), stream));
+  void reset_async(cudaStream_t stream) { detail::check(warpslab_reset_async(get(), detail::explicit_stream(stream))); }
+
+  /// Copies an array of lists on the device into one column, and frees their chunks. It waits for the
+  /// stream's earlier work, and returns with the copy queued. If it throws, the lists are unchanged.
+  template <class T>
+  column<T> gather(warpslab_list* lists, size_t rows, cudaStream_t stream = nullptr) const {
+    warpslab_column* made;
+    detail::check(warpslab_gather(get(), lists, rows, detail::type_of<T>::value, detail::explicit_stream(stream), &made));
+    return column<T>(made, rows);
+  }
+
+  /// Queues the freeing of the lists' chunks, as after a failed gather.
+  void free_lists(warpslab_list* lists, size_t rows, cudaStream_t stream = nullptr) const {
+    detail::check(warpslab_free_lists(get(), lists, rows, detail::explicit_stream(stream)));
   }
 
   warpslab_statistics statistics() const {

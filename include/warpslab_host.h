@@ -9,6 +9,7 @@
 #define WARPSLAB_HOST_H
 
 #include "warpslab.h"
+#include "warpslab_list.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -23,7 +24,7 @@ enum {
   WARPSLAB_OUT_OF_MEMORY = 3, /* the device cannot hold the heap */
   WARPSLAB_CUDA_ERROR = 4,    /* a driver call failed, or a kernel faulted */
   WARPSLAB_OTHER_ERROR = 5,
-  WARPSLAB_EXHAUSTED = 6, /* a kernel faulted or trapped after the heap had refused its requests */
+  WARPSLAB_EXHAUSTED = 6, /* the heap refused requests, and then a kernel faulted or a list fell short */
   WARPSLAB_MISUSE = 7     /* a checked heap caught a wrong free or write, and stays valid */
 };
 
@@ -86,6 +87,40 @@ const char* warpslab_ptx(void);
  * the heap refuses gives WARPSLAB_OK and a null chunk. */
 warpslab_status warpslab_cpu_malloc(warpslab_heap* heap, size_t size, void** chunk);
 warpslab_status warpslab_cpu_free(warpslab_heap* heap, void* chunk);
+
+/* ---- Gathering lists ---- */
+
+/* Rows in Arrow's layout for large lists: row i is the values from offsets[i] up to offsets[i + 1].
+ * Its memory is on the heap's device, outside the heap, which it may outlive. */
+typedef struct warpslab_column warpslab_column;
+
+/* Copies an array of lists on the heap's device into one column, frees their chunks, and leaves the
+ * lists stale. type is a WARPSLAB_TYPE, and stream as for warpslab_reset_async.
+ *
+ * It follows the stream's earlier work and waits for it, to learn the column's size. It returns with
+ * the copy queued, and until that has run nothing else may use the lists. The heap's first call also
+ * loads the kernels, which waits for the whole GPU: gather no rows to have that done earlier.
+ *
+ * A list that could not grow is WARPSLAB_EXHAUSTED. One that has another type, is stale or is from
+ * another heap is WARPSLAB_INVALID_ARGUMENT. On failure *column is null and the lists are unchanged. */
+warpslab_status warpslab_gather(warpslab_heap* heap, warpslab_list* lists, uint64_t rows, uint32_t type,
+                                void* stream, warpslab_column** column);
+
+/* Queues the freeing of the lists' chunks, as after a failed gather, and leaves the lists stale. It
+ * passes over those that are not this heap's. */
+warpslab_status warpslab_free_lists(warpslab_heap* heap, warpslab_list* lists, uint64_t rows, void* stream);
+
+/* The device's rows + 1 offsets, its values, and their number; 0 for null. Work on the gather's
+ * stream can use them at once. */
+int64_t* warpslab_column_offsets(const warpslab_column* column);
+void* warpslab_column_values(const warpslab_column* column);
+uint64_t warpslab_column_value_count(const warpslab_column* column);
+
+/* Waits for the gather to end, and copies to whichever of the host's arrays are not null. */
+warpslab_status warpslab_column_read(const warpslab_column* column, int64_t* offsets, void* values);
+
+/* Waits for the GPU and frees the column. Does nothing for null. Call it before cudaDeviceReset. */
+void warpslab_column_destroy(warpslab_column* column);
 
 /* ---- Upkeep ---- */
 

@@ -5,13 +5,13 @@
 //!
 //! | Feature | Effect |
 //! |---|---|
-//! | `global-allocator` | On the GPU, `Vec`, `Box` and the rest of `alloc` use the heap that the host bound to the module. |
+//! | `global-allocator` | On the GPU, `Vec`, `Box` and the rest of `alloc` use the heap that the host bound to the module. A `Vec` or `String` converts to a [`List`]. |
 //! | `panic-handler` | On the GPU, a panic traps. Leave it off with `cuda_std`, which has its own. |
 //! | `allocator-api2` | [`HeapRef`] is an `allocator_api2::alloc::Allocator`. |
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch, link_llvm_intrinsics))]
 #![cfg_attr(target_arch = "nvptx64", allow(internal_features))]
-#![cfg_attr(all(target_arch = "nvptx64", feature = "kernels"), feature(abi_ptx))]
+#![cfg_attr(all(target_arch = "nvptx64", any(feature = "kernels", feature = "gather")), feature(abi_ptx))]
 #![cfg_attr(target_feature = "compute_50", feature(linkage, rustc_attrs))]
 #![cfg_attr(target_feature = "compute_50", allow(internal_features, unused))]
 
@@ -30,6 +30,12 @@ mod heap_ref;
 
 mod collections;
 
+mod list;
+
+#[cfg(feature = "gather")]
+#[doc(hidden)]
+pub mod gather;
+
 #[cfg(feature = "c-abi")]
 mod c_abi;
 
@@ -38,6 +44,7 @@ mod c_abi;
 pub mod kernels;
 
 pub use heap_ref::HeapRef;
+pub use list::{Element, ElementKind, List, Vector};
 pub use sync::stack::Stack;
 
 /// For the `warpslab` crate of the same version and its tests. Any release may change it.
@@ -46,6 +53,7 @@ pub mod internals {
     pub use crate::heap::RawHeap;
     pub use crate::heap::upkeep::Settings;
     pub use crate::layout::{class, geometry, guard, log, metadata, quarantine, slab, slot};
+    pub use crate::list::shape::{ElementType, Shape as ListShape};
     pub use crate::platform::{Native, Platform, Update};
     pub use crate::supply::{cache, growth};
     pub use crate::sync::stack;

@@ -7,6 +7,7 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod dropin;
+mod gather;
 mod inspect;
 mod options;
 mod sized;

@@ -6,7 +6,7 @@ use std::{
     panic::{self, AssertUnwindSafe},
 };
 
-use crate::{Error, Result};
+use crate::{Error, ListFault, Result};
 
 /// `warpslab_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,8 @@ pub(super) fn guarded(body: impl FnOnce() -> Result<()>) -> Status {
 
 fn status_of(error: &Error) -> Status {
     match error {
-        Error::InvalidArgument(_) => Status::InvalidArgument,
+        Error::BadLists(bad) if bad.fault == ListFault::Incomplete => Status::Exhausted,
+        Error::InvalidArgument(_) | Error::BadLists(_) => Status::InvalidArgument,
         Error::NoGpu(_) | Error::NoSuchGpu { .. } | Error::Unsupported { .. } => Status::NoGpu,
         Error::OutOfMemory { .. } => Status::OutOfMemory,
         Error::Exhausted { .. } => Status::Exhausted,

@@ -42,6 +42,15 @@ pub(crate) struct AllocationProperties {
     pub flags: u64,
 }
 
+/// `CUmemPoolProps`.
+#[repr(C)]
+pub(crate) struct PoolProperties {
+    pub kind: c_uint,
+    pub handle_types: c_uint,
+    pub location: Location,
+    pub defaults: [u64; 9],
+}
+
 /// `CUmemAccessDesc`.
 #[repr(C)]
 pub(crate) struct Access {
@@ -151,6 +160,18 @@ driver_functions! {
     fn cuMemMap(address: u64, bytes: usize, offset: usize, memory: u64, flags: u64);
     fn cuMemUnmap(address: u64, bytes: usize);
     fn cuMemSetAccess(address: u64, bytes: usize, access: *const Access, count: usize);
+
+    fn cuMemPoolCreate(pool: *mut Handle, properties: *const PoolProperties);
+    fn cuMemPoolDestroy(pool: Handle);
+    fn cuMemPoolSetAttribute(pool: Handle, attribute: c_uint, value: *const u64);
+    fn cuMemPoolTrimTo(pool: Handle, kept_bytes: usize);
+    fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize, pool: Handle, stream: Handle);
+    fn cuMemFreeAsync(address: u64, stream: Handle);
+    fn cuPointerGetAttribute(value: *mut c_void, attribute: c_uint, address: u64);
+    fn cuEventCreate(event: *mut Handle, flags: c_uint);
+    fn cuEventRecord(event: Handle, stream: Handle);
+    fn cuEventSynchronize(event: Handle);
+    fn cuEventDestroy_v2(event: Handle);
 
     fn cuLinkCreate_v2(
         count: c_uint, options: *mut c_uint, values: *mut usize, state: *mut Handle);

@@ -5,6 +5,7 @@ pub(crate) mod context;
 #[cfg(feature = "cuda")]
 mod cust_interop;
 pub(crate) mod driver;
+pub(crate) mod event;
 pub(crate) mod link;
 pub(crate) mod module;
 pub(crate) mod stream;

@@ -7,6 +7,7 @@ pub(crate) mod address_range;
 mod buffer;
 mod facts;
 mod pages;
+pub(crate) mod pool;
 pub(crate) mod shared_page;
 
 use std::{ptr, sync::Arc};
@@ -76,16 +77,40 @@ impl Device {
     pub unsafe fn read<T: Pod>(&self, address: u64, count: usize) -> Result<Vec<T>> {
         let mut values = vec![T::zeroed(); count];
         let to: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
-        let (to, bytes) = (to.as_mut_ptr(), to.len());
         // SAFETY: `values` has room; the caller vouches for the source.
+        unsafe { self.read_into(address, to.as_mut_ptr(), to.len()) }?;
+        Ok(values)
+    }
+
+    /// # Safety
+    /// As for [`Self::read`], and the host has room at `to`.
+    pub(crate) unsafe fn read_into(&self, address: u64, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: passed on to the caller.
         unsafe {
             self.transfer(
                 bytes,
                 || driver::cuMemcpyDtoH_v2(to.cast(), address, bytes),
                 || ptr::copy_nonoverlapping(host_pointer(address), to, bytes),
             )
-        }?;
-        Ok(values)
+        }
+    }
+
+    /// Whether kernels can use both ends of a range that is not empty. On the CPU that is unknown,
+    /// and taken to be so.
+    pub(crate) fn reaches(&self, address: u64, bytes: u64) -> Result<bool> {
+        const DEVICE_POINTER: u32 = 3;
+        const INVALID_VALUE: i32 = 1;
+
+        let Some(_entered) = self.enter()? else { return Ok(true) };
+        for end in [address, address.saturating_add(bytes - 1)] {
+            let mut mapped = 0u64;
+            // SAFETY: writes one address.
+            match unsafe { driver::cuPointerGetAttribute((&raw mut mapped).cast(), DEVICE_POINTER, end) } {
+                Err(error) if error.cuda_code() == Some(INVALID_VALUE) => return Ok(false),
+                result => result?,
+            }
+        }
+        Ok(true)
     }
 
     /// Copies values from the host, after the work on the default stream.

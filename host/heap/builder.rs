@@ -228,6 +228,7 @@ impl HeapBuilder {
             _mailbox: mailbox,
             journal,
             quarantine,
+            gatherer: Default::default(),
         })
     }
 

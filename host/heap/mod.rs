@@ -38,6 +38,7 @@ use crate::{
     device::{Device, DeviceBuffer, host_pointer, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
     error::{Error, Result},
+    gather::Gatherer,
 };
 
 /// Memory that kernels allocate from. Dropping it waits for the GPU and frees every chunk.
@@ -54,6 +55,7 @@ pub struct Heap {
     journal: Journal,
     /// Only a checked heap has one.
     quarantine: Option<QuarantineList>,
+    gatherer: Gatherer,
 }
 
 #[derive(Debug)]
@@ -180,6 +182,10 @@ impl Heap {
     /// The chunks that are freed but held back from the allocator, in order.
     pub(crate) fn quarantined_chunks(&self) -> Result<Vec<u64>> {
         self.quarantine.as_ref().map_or(Ok(Vec::new()), QuarantineList::chunks)
+    }
+
+    pub(crate) fn gatherer(&self) -> &Gatherer {
+        &self.gatherer
     }
 
     pub(crate) fn journal(&self) -> &Journal {

@@ -59,6 +59,7 @@ impl Heap {
     ///
     /// No other thread may launch a kernel on this heap meanwhile.
     pub fn trim(&mut self) -> Result<u64> {
+        self.gatherer.trim()?;
         let Some(growth) = self.growth() else { return Ok(0) };
         self.device.synchronize()?;
         let mut returned = 0;

@@ -19,6 +19,7 @@ mod cust;
 mod driver;
 mod exhaustion;
 mod fault;
+mod gather;
 mod growth;
 mod leaks;
 mod linking;
@@ -46,6 +47,7 @@ pub const ON_BOTH: &[Tests] = &[
     capacity::TESTS,
     checked::TESTS,
     exhaustion::TESTS,
+    gather::TESTS,
     growth::TESTS,
     leaks::TESTS,
     map::TESTS,

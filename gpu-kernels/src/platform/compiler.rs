@@ -16,7 +16,7 @@ macro_rules! c_function {
 pub(crate) use c_function;
 
 /// Defines a kernel, on the GPU only.
-#[cfg(feature = "kernels")]
+#[cfg(any(feature = "kernels", feature = "gather"))]
 macro_rules! gpu_entry {
     (fn $($rest:tt)*) => {
         #[cfg(all(target_arch = "nvptx64", not(target_feature = "compute_50")))]
@@ -30,7 +30,7 @@ macro_rules! gpu_entry {
         pub unsafe extern "C" fn $($rest)*
     };
 }
-#[cfg(feature = "kernels")]
+#[cfg(any(feature = "kernels", feature = "gather"))]
 pub(crate) use gpu_entry;
 
 /// Makes `$heap`, an expression that gives a `HeapRef`, serve `alloc`'s collections.

@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 #[cfg(target_arch = "nvptx64")]
-pub(crate) use target::thread_index;
+pub(crate) use super::grid::thread_index;
 pub(crate) use target::{LinkedHeap, exchange};
 
 use super::{Native, Platform, Update};
@@ -93,24 +93,6 @@ mod target {
         pub(crate) unsafe fn from_raw(handle: u64) -> Self {
             Self(handle)
         }
-    }
-
-    /// This thread's position in a grid of one dimension.
-    pub(crate) fn thread_index() -> u64 {
-        let (block, width, thread): (u32, u32, u32);
-        // SAFETY: reads special registers that never change.
-        unsafe {
-            asm!(
-                "mov.u32 {}, %ctaid.x;",
-                "mov.u32 {}, %ntid.x;",
-                "mov.u32 {}, %tid.x;",
-                out(reg32) block,
-                out(reg32) width,
-                out(reg32) thread,
-                options(pure, nomem),
-            );
-        }
-        u64::from(block) * u64::from(width) + u64::from(thread)
     }
 
     /// Swaps a word, passing earlier writes on to the next thread that swaps it.

@@ -8,6 +8,9 @@ use core::sync::atomic::Ordering;
 pub(crate) mod compiler;
 #[cfg(not(target_arch = "nvptx64"))]
 mod cpu;
+#[cfg(any(feature = "gather", all(feature = "kernels", target_arch = "nvptx64")))]
+#[cfg_attr(not(feature = "gather"), allow(unused))]
+pub(crate) mod grid;
 #[cfg(feature = "kernels")]
 pub(crate) mod kernel;
 #[cfg(target_arch = "nvptx64")]

@@ -1,0 +1,52 @@
+"""What a compiler or linker of the user's own needs."""
+
+import re
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ._library import FOLDER, allocator_ptx
+from ._retarget import retargeted
+
+_CUBINS = FOLDER / "cubins"
+
+# The PTX version that brought each architecture which is newer than the allocator's own version.
+_PTX_VERSIONS = {110: "9.0", 88: "9.0"}
+
+
+class DeviceCode(NamedTuple):
+    """The allocator, as an input of nvJitLink or the driver's linker."""
+
+    kind: Literal["cubin", "ptx"]
+    data: bytes
+
+
+def include_dir() -> Path:
+    """The folder with `warpslab.h` and `warpslab_vector.hpp`, for nvcc or NVRTC."""
+    return FOLDER / "include"
+
+
+def device_library() -> Path:
+    """The allocator as a static library, for the device link of `nvcc -rdc=true`."""
+    return FOLDER / "libwarpslab_device.a"
+
+
+def device_code(arch: str | int, *, linker: tuple[int, int] | None = None) -> DeviceCode:
+    """The allocator for an architecture such as "sm_90" or 90, to link with relocatable code.
+
+    It is machine code, which links at once, if the wheel has some for that architecture which the
+    linker can read. Otherwise it is PTX. `linker` is the linker's CUDA release, by default nvJitLink's.
+    """
+    if not (parsed := re.fullmatch(r"(?:sm_|compute_)?(\d{2,3})[af]?", str(arch))):
+        raise ValueError(f'arch is {arch!r}, and should be like "sm_90"')
+    if (number := int(parsed[1])) < 75:
+        raise ValueError(f"warpslab needs sm_75 or later, not sm_{number}")
+    if (cubin := _CUBINS / f"{number}.cubin").exists():
+        if linker is None:
+            from cuda.bindings import nvjitlink
+
+            linker = nvjitlink.version()
+        major, minor = map(int, (_CUBINS / "release").read_text().split("."))
+        if (major, minor) <= tuple(linker) < (major + 1, 0):
+            return DeviceCode("cubin", cubin.read_bytes())
+    header = f".version {_PTX_VERSIONS.get(number, '8.8')}\n.target sm_{number}\n"
+    return DeviceCode("ptx", retargeted(allocator_ptx(), like=header.encode()))
