@@ -37,6 +37,7 @@ mod heap;
 mod inspect;
 mod plan;
 mod settings;
+mod tool;
 mod units;
 mod workloads;
 

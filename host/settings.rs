@@ -1,8 +1,8 @@
 //! The `WARPSLAB_*` environment variables.
 
-use std::{io::Write, path::Path, sync::OnceLock};
+use std::{io::Write, path::Path, sync::OnceLock, time::Duration};
 
-use crate::units::parse_decimal;
+use crate::{tool::Tool, units::parse_decimal};
 
 /// What the environment asks for. A builder's own settings take precedence.
 #[derive(Clone, Copy, Debug)]
@@ -12,9 +12,16 @@ pub struct Settings {
     pub heap_bytes: Option<u64>,
     /// `WARPSLAB_CACHE_CAP_BYTES`: the cap of the slab cache, where 0 means room for every slab.
     pub cache_cap_bytes: Option<u64>,
+    /// `WARPSLAB_RESERVE_BYTES`: what a growing heap commits at once, and keeps.
+    pub reserve_bytes: Option<u64>,
+    /// `WARPSLAB_FIXED`: whether heaps commit their whole limit at once.
+    pub fixed: bool,
+    /// `WARPSLAB_GROWTH_TIMEOUT_MS`: how long a kernel waits for its heap to grow.
+    pub growth_timeout: Option<Duration>,
     /// `WARPSLAB_TRAP_ON_FAILURE`: whether a request that fails ends its kernel.
     pub trap_on_failure: bool,
-    /// `WARPSLAB_CHECKED`: whether heaps are checked, and arenas poisoned.
+    /// `WARPSLAB_CHECKED`: whether heaps are checked, and arenas poisoned. Unset, it is on
+    /// under compute-sanitizer.
     pub checked: bool,
     /// `WARPSLAB_MAP`: the file that a heap draws itself in at its end.
     pub map: Option<&'static Path>,
@@ -31,8 +38,12 @@ impl Settings {
         SETTINGS.get_or_init(|| Self {
             heap_bytes: read_number("WARPSLAB_HEAP_BYTES"),
             cache_cap_bytes: read_number("WARPSLAB_CACHE_CAP_BYTES"),
+            reserve_bytes: read_number("WARPSLAB_RESERVE_BYTES"),
+            fixed: read_switch("WARPSLAB_FIXED"),
+            growth_timeout: read_number("WARPSLAB_GROWTH_TIMEOUT_MS").map(Duration::from_millis),
             trap_on_failure: read_switch("WARPSLAB_TRAP_ON_FAILURE"),
-            checked: read_switch("WARPSLAB_CHECKED"),
+            checked: read_number("WARPSLAB_CHECKED")
+                .map_or(Tool::current() == Some(Tool::Sanitizer), |value| value != 0),
             map: std::env::var_os("WARPSLAB_MAP")
                 .filter(|path| !path.is_empty())
                 .map(|path| Path::new(&*path.leak())),

@@ -41,7 +41,7 @@ typedef struct warpslab_heap warpslab_heap;
 enum { WARPSLAB_DEVICE_CPU = -1 };
 
 enum {
-  WARPSLAB_FIXED = 1 << 0,           /* commit the whole limit at once, and start no host thread */
+  WARPSLAB_FIXED = 1 << 0,           /* commit the whole limit at once, and need no host thread */
   WARPSLAB_TRAP_ON_FAILURE = 1 << 1, /* a request that fails ends its kernel instead of giving null */
   WARPSLAB_CHECKED = 1 << 2          /* catch wrong frees and writes, and poison new chunks */
 };
@@ -51,13 +51,17 @@ typedef struct warpslab_options {
   uint64_t struct_bytes; /* sizeof(warpslab_options) */
   int32_t device;        /* a CUDA ordinal */
   uint32_t flags;
-  /* The most memory to use, metadata included. Default: WARPSLAB_HEAP_BYTES, or what is free. */
+  /* The most memory to use, metadata included. Default: WARPSLAB_HEAP_BYTES, or the whole card. */
   uint64_t limit_bytes;
   /* The cap of the slab cache; UINT64_MAX has room for every slab. Default:
    * WARPSLAB_CACHE_CAP_BYTES, or the lesser of 64 MiB and an eighth of the heap. */
   uint64_t cache_cap_bytes;
   /* Your own device memory, of limit_bytes, in which to make a fixed heap. It must outlive it. */
   void* buffer;
+  /* What a growing heap commits at once, and keeps until a trim. Default: WARPSLAB_RESERVE_BYTES. */
+  uint64_t reserve_bytes;
+  /* How long a kernel waits for growth. Default: WARPSLAB_GROWTH_TIMEOUT_MS, or ten seconds. */
+  uint64_t growth_timeout_ms;
 } warpslab_options;
 
 /* Null options give a heap on GPU 0 that grows as needed. On failure *heap is null. */

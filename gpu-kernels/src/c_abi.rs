@@ -7,7 +7,7 @@
 #![allow(clippy::missing_safety_doc)]
 
 use crate::HeapRef;
-use crate::platform::{compiler::c_function, default_heap};
+use crate::platform::{Native, Platform, compiler::c_function, default_heap};
 
 /// Exports each method twice: on a heap that the caller names, and on the default heap.
 macro_rules! export {
@@ -33,20 +33,30 @@ export! {
     usable_size, warpslab_heap_usable_size, warpslab_usable_size(chunk: *const u8) -> usize;
 }
 
+/// The default heap, for code that knows nothing of it. With none bound there is nowhere to record a
+/// failure, so the kernel ends rather than get a null that nothing would explain.
+#[inline(always)]
+fn bound_heap() -> u64 {
+    match default_heap() {
+        0 => Native::trap(),
+        handle => handle,
+    }
+}
+
 // What the drop-in and the Python package put in the place of CUDA's three functions. Like
 // those, they give a chunk for size 0, which `new T[0]` relies on.
 
 c_function!(
     fn warpslab_internal_malloc(size: usize) -> *mut u8 {
         // SAFETY: the caller meets the terms at the top of this module.
-        unsafe { HeapRef::from_raw(default_heap()).malloc(size.max(1)) }
+        unsafe { HeapRef::from_raw(bound_heap()).malloc(size.max(1)) }
     }
 );
 
 c_function!(
     fn warpslab_internal_aligned_malloc(size: usize, alignment: usize) -> *mut u8 {
         // SAFETY: the caller meets the terms at the top of this module.
-        unsafe { HeapRef::from_raw(default_heap()).aligned_alloc(alignment, size.max(1)) }
+        unsafe { HeapRef::from_raw(bound_heap()).aligned_alloc(alignment, size.max(1)) }
     }
 );
 

@@ -45,8 +45,8 @@ pub use sync::stack::Stack;
 pub mod internals {
     pub use crate::heap::RawHeap;
     pub use crate::heap::upkeep::Settings;
-    pub use crate::layout::{class, geometry, guard, log, metadata, quarantine, slab, slot};
-    pub use crate::platform::{Native, Platform, Update};
+    pub use crate::layout::{class, geometry, guard, log, mark, metadata, quarantine, slab, slot};
+    pub use crate::platform::{LAYOUT_VERSION, Native, Platform, Update};
     pub use crate::supply::{cache, growth};
     pub use crate::sync::stack;
     pub use crate::sync::word::Word;

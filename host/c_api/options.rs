@@ -1,6 +1,6 @@
 //! `warpslab_options`.
 
-use std::ffi::c_void;
+use std::{ffi::c_void, time::Duration};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -26,6 +26,8 @@ struct Options {
     limit_bytes: u64,
     cache_cap_bytes: u64,
     buffer: u64,
+    reserve_bytes: u64,
+    growth_timeout_ms: u64,
 }
 
 /// # Safety
@@ -51,6 +53,12 @@ pub(super) unsafe fn build_heap(options: *const c_void) -> Result<Heap> {
     }
     if options.cache_cap_bytes != 0 {
         builder = builder.cache_cap(options.cache_cap_bytes);
+    }
+    if options.reserve_bytes != 0 {
+        builder = builder.reserve(options.reserve_bytes);
+    }
+    if options.growth_timeout_ms != 0 {
+        builder = builder.growth_timeout(Duration::from_millis(options.growth_timeout_ms));
     }
     if options.flags & FIXED != 0 {
         builder = builder.fixed();

@@ -27,6 +27,7 @@ pub(crate) enum Attribute {
     ComputeCapabilityMajor = 75,
     ComputeCapabilityMinor = 76,
     VirtualMemory = 102,
+    RdmaWithVirtualMemory = 110,
 }
 
 /// One reference to a primary context.

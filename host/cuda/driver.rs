@@ -42,6 +42,27 @@ pub(crate) struct AllocationProperties {
     pub flags: u64,
 }
 
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+pub(crate) struct Copy2d {
+    pub from: Rows,
+    pub to: Rows,
+    pub width_bytes: usize,
+    pub height: usize,
+}
+
+/// One side of a [`Copy2d`].
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Rows {
+    pub x_and_y: [usize; 2],
+    pub memory_type: c_uint,
+    pub host_address: usize,
+    pub device_address: u64,
+    pub array: usize,
+    pub pitch: usize,
+}
+
 /// `CUmemAccessDesc`.
 #[repr(C)]
 pub(crate) struct Access {
@@ -140,6 +161,8 @@ driver_functions! {
     fn cuMemHostRegister_v2(memory: *mut c_void, bytes: usize, flags: c_uint);
     fn cuMemHostUnregister(memory: *mut c_void);
     fn cuMemHostGetDevicePointer_v2(address: *mut u64, memory: *mut c_void, flags: c_uint);
+    fn cuMemcpy2DAsync_v2(copy: *const Copy2d, stream: Handle);
+    fn cuPointerGetAttribute(value: *mut c_void, attribute: c_uint, address: u64);
 
     fn cuMemGetAllocationGranularity(
         bytes: *mut usize, properties: *const AllocationProperties, option: c_uint);

@@ -70,15 +70,6 @@ impl AddressRange {
         self.granularity
     }
 
-    pub fn committed_bytes(&self) -> u64 {
-        self.mappings.values().sum()
-    }
-
-    /// Whether a mapping starts at `offset`.
-    pub fn is_committed(&self, offset: u64) -> bool {
-        self.mappings.contains_key(&offset)
-    }
-
     /// Puts memory with any contents behind consecutive parts that have none, one mapping for each
     /// of `lengths`. Works while a kernel runs.
     ///
@@ -168,13 +159,16 @@ impl Drop for AddressRange {
 fn properties(context: &Context) -> AllocationProperties {
     const PINNED: u32 = 1;
     const ON_DEVICE: u32 = 1;
+    /// The second byte of `allocFlags`.
+    const RDMA_CAPABLE: u64 = 1 << 8;
 
+    let has_rdma = context.attribute(Attribute::RdmaWithVirtualMemory).is_ok_and(|has| has != 0);
     AllocationProperties {
         kind: PINNED,
         handle_types: 0,
         location: Location { kind: ON_DEVICE, id: context.device },
         win32_metadata: ptr::null_mut(),
-        flags: 0,
+        flags: if has_rdma { RDMA_CAPABLE } else { 0 },
     }
 }
 

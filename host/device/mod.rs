@@ -5,6 +5,7 @@
 
 pub(crate) mod address_range;
 mod buffer;
+pub(crate) mod column;
 mod facts;
 mod pages;
 pub(crate) mod shared_page;

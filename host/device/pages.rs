@@ -33,6 +33,19 @@ impl Pages {
         }
     }
 
+    /// Keeps the pages from a forked child, so that the parent's next write does not move them away
+    /// from the GPU.
+    pub fn keep_from_children(&self) {
+        // SAFETY: this changes nothing in this process.
+        unsafe {
+            libc::madvise(host_pointer(self.address).cast(), self.bytes, libc::MADV_DONTFORK)
+        };
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Replaces a part with fresh zero pages, which fault unless `usable`.
     ///
     /// # Safety

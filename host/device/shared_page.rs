@@ -1,6 +1,9 @@
 //! Host memory that a running kernel can reach.
 
-use std::{slice, sync::atomic::AtomicU64};
+use std::{
+    slice,
+    sync::{Mutex, PoisonError, atomic::AtomicU64},
+};
 
 use super::{Device, host_pointer, pages::Pages};
 use crate::{cuda::driver, error::Result};
@@ -15,25 +18,62 @@ pub(crate) struct SharedPage {
     pages: Pages,
     words: usize,
     device_address: u64,
+    /// The driver's number for the loan, which it never reuses.
+    loan: Mutex<Option<u64>>,
 }
 
 impl SharedPage {
     pub fn new(device: &Device, words: usize) -> Result<Self> {
+        let mut page = Self::unpinned(device, words)?;
+        page.pin()?;
+        if let Some(_entered) = device.enter()? {
+            let memory = host_pointer(page.pages.address).cast();
+            // SAFETY: writes one address.
+            unsafe { driver::cuMemHostGetDevicePointer_v2(&mut page.device_address, memory, 0) }?;
+        }
+        Ok(page)
+    }
+
+    /// Words that cost nothing until they are touched or [pinned](Self::pin). Kernels cannot use them.
+    pub fn unpinned(device: &Device, words: usize) -> Result<Self> {
+        let pages = Pages::committed((words * size_of::<u64>()).next_multiple_of(4096) as u64)?;
+        let (device, device_address) = (device.clone(), pages.address);
+        Ok(Self { device, device_address, pages, words, loan: Mutex::default() })
+    }
+
+    /// Lends the words to the driver, if that has not been done, so that streams can copy them.
+    pub fn pin(&self) -> Result<()> {
         const FOR_EVERY_CONTEXT: u32 = 1;
         const MAP_INTO_DEVICE: u32 = 2;
 
-        let bytes = (words * size_of::<u64>()).next_multiple_of(4096);
-        let pages = Pages::committed(bytes as u64)?;
-        let memory = host_pointer(pages.address).cast();
-        let mut page = Self { device: device.clone(), device_address: pages.address, pages, words };
-        if let Some(_entered) = device.enter()? {
+        let mut loan = self.loan.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(_entered) = self.device.enter()?.filter(|_| loan.is_none()) {
+            self.pages.keep_from_children();
+            let (memory, flags) =
+                (host_pointer(self.pages.address).cast(), FOR_EVERY_CONTEXT | MAP_INTO_DEVICE);
             // SAFETY: the pages stay mapped until `drop` has unregistered them.
-            unsafe {
-                driver::cuMemHostRegister_v2(memory, bytes, FOR_EVERY_CONTEXT | MAP_INTO_DEVICE)?;
-                driver::cuMemHostGetDevicePointer_v2(&mut page.device_address, memory, 0)?;
-            }
+            unsafe { driver::cuMemHostRegister_v2(memory, self.pages.bytes(), flags) }?;
+            *loan = Some(self.loan_now()?);
         }
-        Ok(page)
+        Ok(())
+    }
+
+    /// Whether the driver has forgotten the words, as it does when their context ends. Asking needs
+    /// no context.
+    pub fn is_forgotten(&self) -> bool {
+        let loan = *self.loan.lock().unwrap_or_else(PoisonError::into_inner);
+        loan.is_some() && self.loan_now().ok() != loan
+    }
+
+    fn loan_now(&self) -> Result<u64> {
+        const BUFFER_ID: u32 = 7;
+
+        let mut id = 0u64;
+        // SAFETY: writes one integer.
+        unsafe {
+            driver::cuPointerGetAttribute((&raw mut id).cast(), BUFFER_ID, self.pages.address)
+        }?;
+        Ok(id)
     }
 
     pub fn words(&self) -> &[AtomicU64] {
@@ -49,8 +89,9 @@ impl SharedPage {
 
 impl Drop for SharedPage {
     fn drop(&mut self) {
-        if let Ok(Some(_entered)) = self.device.enter() {
-            // SAFETY: pairs with the registration in `new`.
+        let is_lent = self.loan.get_mut().is_ok_and(|loan| loan.is_some());
+        if is_lent && let Ok(Some(_entered)) = self.device.enter() {
+            // SAFETY: pairs with the registration in `pin`.
             let _ = unsafe { driver::cuMemHostUnregister(host_pointer(self.pages.address).cast()) };
         }
     }

@@ -11,7 +11,8 @@ use warpslab_device::internals::{
 use super::Thread;
 use crate::{
     error::{CudaError, Error, Result},
-    heap::Heap,
+    heap::{Heap, LimitSource},
+    tool::Tool,
     units::Bytes,
 };
 
@@ -39,6 +40,10 @@ pub struct Exhaustion {
     pub committed_bytes: u64,
     /// A limit to try, unless no limit that the device has room for would help.
     pub suggested_bytes: Option<u64>,
+    #[serde(skip)]
+    limit_source: LimitSource,
+    #[serde(skip)]
+    tool: Option<Tool>,
 }
 
 /// Why a request got null.
@@ -60,6 +65,8 @@ pub enum FailureCause {
     BadAlignment,
     /// Another thread held the room, and stalled.
     Stalled,
+    /// The heap used up what it had committed beforehand for one of NVIDIA's tools.
+    UnderTool,
 }
 
 /// The failures of the launches that are known to have ended well.
@@ -80,8 +87,16 @@ impl Heap {
     /// This works after a kernel has faulted, too.
     pub fn exhaustion(&self) -> Option<Exhaustion> {
         let at_rest = self.device().synchronize().and_then(|()| self.take_in_failures());
+        match at_rest {
+            Ok(()) => self.journal().failures().report.clone(),
+            Err(_) => self.exhaustion_without_waiting(),
+        }
+    }
+
+    /// The same from what kernels have told the host so far, so the count may be too low.
+    pub(crate) fn exhaustion_without_waiting(&self) -> Option<Exhaustion> {
         let seen = self.journal().failures();
-        let unseen = at_rest.err().and_then(|_| self.logged_failures(&seen));
+        let unseen = self.logged_failures(&seen);
         [seen.report.clone(), unseen].into_iter().flatten().reduce(Exhaustion::followed_by)
     }
 
@@ -152,7 +167,10 @@ impl Heap {
         mean_chunk_bytes: Option<u64>,
     ) -> Option<Exhaustion> {
         let [cause, first_size, block, thread] = self.journal().record(log::FAILURE)?;
-        let cause = FailureCause::of(cause);
+        let cause = match FailureCause::of(cause) {
+            FailureCause::HostSilent if self.tool.is_some() => FailureCause::UnderTool,
+            cause => cause,
+        };
         let failures = tally.failures.saturating_sub(seen.tally.failures).max(1);
         let refused = tally.grains.saturating_sub(seen.tally.grains).saturating_mul(GRAIN_BYTES);
         let (limit_bytes, committed_bytes) = (self.limit(), self.committed_bytes());
@@ -170,6 +188,8 @@ impl Heap {
             suggested_bytes: demand
                 .suggestion(room.unwrap_or(self.journal().room_at_creation))
                 .filter(|_| cause.is_cured_by_size()),
+            limit_source: self.limit_source,
+            tool: self.tool,
         })
     }
 }
@@ -242,7 +262,7 @@ impl fmt::Display for Exhaustion {
             FailureCause::BadAlignment | FailureCause::Stalled => {
                 write!(f, "the heap of {limit} refused requests: ")
             }
-            FailureCause::DeviceFull | FailureCause::HostSilent => {
+            FailureCause::DeviceFull | FailureCause::HostSilent | FailureCause::UnderTool => {
                 write!(f, "the heap ran out at {committed} of its {limit}: ")
             }
             _ => write!(f, "the heap of {limit} ran out: "),
@@ -257,17 +277,32 @@ impl fmt::Display for Exhaustion {
             FailureCause::Fragmented => ", and the free memory was in smaller pieces.",
             FailureCause::DeviceFull => ", and the device had no more memory to grow into.",
             FailureCause::HostSilent => {
-                ", and the host thread did not answer in time. Reserve the memory first, use a \
-                 fixed heap, or raise the growth timeout."
+                ", and the host thread did not answer in time. Commit the memory beforehand with \
+                 WARPSLAB_RESERVE_BYTES, or wait longer with WARPSLAB_GROWTH_TIMEOUT_MS. A heap's \
+                 own options for the reserve and the growth timeout override both."
             }
+            FailureCause::UnderTool => ", and a heap cannot grow during a kernel under ",
             FailureCause::BadAlignment => {
                 ", with an alignment that is not a power of two or is larger than a slab."
             }
             FailureCause::Stalled => ", while a stalled thread held the room. It may be retried.",
         })?;
+        if let Some(tool) = self.tool.filter(|_| *cause == FailureCause::UnderTool) {
+            let more = (2 * (self.committed_bytes + first_size)).min(self.limit_bytes / 10 * 9);
+            let more = if more > self.committed_bytes { more } else { self.limit_bytes };
+            return write!(f, "{tool}. Commit more beforehand: try WARPSLAB_RESERVE_BYTES={more}.");
+        }
         match self.suggested_bytes {
             Some(bytes) => {
-                write!(f, " Try a limit of {} (WARPSLAB_HEAP_BYTES={bytes}).", Bytes(bytes))
+                write!(f, " Try a limit of {} ", Bytes(bytes))?;
+                match self.limit_source {
+                    LimitSource::Environment => write!(f, "(WARPSLAB_HEAP_BYTES={bytes})."),
+                    LimitSource::Program => f.write_str("where the program sets it."),
+                    #[cfg(feature = "c-api")]
+                    LimitSource::CudaLimit => f.write_str(
+                        "for cudaLimitMallocHeapSize, or unset WARPSLAB_HEAP_SIZE_IS_CAP.",
+                    ),
+                }
             }
             None if cause.is_cured_by_size() => {
                 f.write_str(" The device has no memory for a heap that would do.")

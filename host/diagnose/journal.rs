@@ -5,12 +5,12 @@ use std::sync::{
     atomic::Ordering::{Acquire, Relaxed},
 };
 
-use warpslab_device::internals::log;
+use warpslab_device::internals::{LAYOUT_VERSION, log};
 
 use super::{exhaustion::SeenFailures, misuse::SeenMisuses};
 use crate::{
     device::{Device, shared_page::SharedPage},
-    error::Result,
+    error::{Error, Result},
 };
 
 #[derive(Debug)]
@@ -25,7 +25,7 @@ pub(crate) struct Journal {
 impl Journal {
     pub fn new(device: &Device, committed_bytes: u64) -> Result<Self> {
         Ok(Self {
-            log: SharedPage::new(device, log::WORDS)?,
+            log: SharedPage::new(device, log::WORDS + 1)?,
             room_at_creation: device.facts()?.free_bytes + committed_bytes,
             failures: Mutex::default(),
             misuses: Mutex::default(),
@@ -35,6 +35,23 @@ impl Journal {
     /// Where kernels find the log.
     pub fn device_address(&self) -> u64 {
         self.log.device_address()
+    }
+
+    /// Where device code of another layout version writes that version: the word after the log.
+    pub fn stranger_address(&self) -> u64 {
+        self.device_address() + (log::WORDS * size_of::<u64>()) as u64
+    }
+
+    /// Fails once for the calls that such code has made, all of which it refused.
+    pub fn expect_no_stranger(&self) -> Result<()> {
+        // Relaxed: the version is all there is to read.
+        match self.log.words()[log::WORDS].swap(0, Relaxed) {
+            0 => Ok(()),
+            version => Err(Error::InvalidArgument(format!(
+                "a kernel got null because its allocator has layout version {version}, and this \
+                 library has {LAYOUT_VERSION}: build both from one release of warpslab"
+            ))),
+        }
     }
 
     /// The record at `index`, if one has been written.

@@ -46,7 +46,7 @@ impl Heap {
     /// Waits for the GPU and draws the slabs by size class and fullness, as a self-contained SVG.
     /// The title may be any text.
     pub fn map_svg(&self, title: &str) -> Result<String> {
-        let (snapshot, statistics) = (self.snapshot()?, self.statistics()?);
+        let (statistics, snapshot) = (self.statistics()?, self.snapshot()?);
         let drawn = snapshot.slabs().take(snapshot.control(Control::Extent) as usize);
         let slabs = drawn.map(|(slab, _)| describe(&snapshot, slab)).collect();
         Ok(Map { title, statistics, slabs }.to_string())
@@ -56,7 +56,7 @@ impl Heap {
 fn describe(snapshot: &Snapshot, slab: u32) -> (Use, Fill) {
     let (state, descriptor) = (snapshot.state(slab), snapshot.descriptor(slab));
     let (used_for, live, capacity) = match (state.role(), descriptor.class()) {
-        (Role::Absent, _) => (Use::Absent, 0, 0),
+        _ if state.needs_grant() && state.is_unclaimed() => (Use::Absent, 0, 0),
         (Role::Run, _) => (Use::Run, 1, 1),
         (Role::Chunks(_), Some(class)) => {
             let capacity = descriptor.shape().capacity;

@@ -1,6 +1,6 @@
 //! Choosing a heap's memory and geometry.
 
-use std::{sync::Arc, time::Duration};
+use std::{process, sync::Arc, time::Duration};
 
 use warpslab_device::internals::{
     Settings as DeviceSettings,
@@ -8,17 +8,20 @@ use warpslab_device::internals::{
 };
 
 use super::{
-    Heap, Memory,
+    Heap, Memory, exit,
     granules::Granules,
-    growth::{Growth, GrowthThread},
+    growth::{Growth, lock},
     image::Image,
+    service::ServedHeap,
 };
 use crate::{
     arena::DeviceArena,
+    cuda::stream::Stream,
     device::{Device, DeviceBuffer, address_range::AddressRange, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
     error::{Error, Result},
     settings::Settings,
+    tool::Tool,
     units::Bytes,
 };
 
@@ -29,6 +32,20 @@ const LARGEST_LIMIT: u64 = MAX_SLABS as u64 * MAX_SLAB_BYTES as u64;
 const INITIAL_BYTES: u64 = 16 << 20;
 const DEFAULT_GROWTH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAILBOX_WORDS: usize = 512;
+/// Under a tool a heap starts with a quarter of the free memory, up to this. ncu copies it for each
+/// kernel, which takes half a second.
+const MOST_BYTES_UNDER_A_TOOL: u64 = 16 << 30;
+
+/// Who set a heap's limit, and so how it can be raised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LimitSource {
+    /// `WARPSLAB_HEAP_BYTES`, or its default.
+    Environment,
+    Program,
+    /// `cudaLimitMallocHeapSize`, made a cap.
+    #[cfg(feature = "c-api")]
+    CudaLimit,
+}
 
 /// The settings of a [`Heap`] that is yet to be built.
 #[derive(Clone, Debug)]
@@ -36,6 +53,8 @@ const MAILBOX_WORDS: usize = 512;
 pub struct HeapBuilder {
     device: Device,
     limit: Option<u64>,
+    limit_source: LimitSource,
+    reserve: Option<u64>,
     cache_cap: Option<u64>,
     fixed: bool,
     growth_timeout: Duration,
@@ -53,7 +72,7 @@ struct Placement {
 }
 
 enum Source {
-    Growing(Granules),
+    Growing { granules: Granules, reserved_bytes: u64, tool: Option<Tool> },
     Fixed(Option<Arc<DeviceBuffer<u8>>>),
 }
 
@@ -63,22 +82,48 @@ impl HeapBuilder {
         Self {
             device: device.clone(),
             limit: settings.heap_bytes,
+            limit_source: LimitSource::Environment,
+            reserve: None,
             cache_cap: settings.cache_cap_bytes,
-            fixed: false,
-            growth_timeout: DEFAULT_GROWTH_TIMEOUT,
+            fixed: settings.fixed,
+            growth_timeout: settings.growth_timeout.unwrap_or(DEFAULT_GROWTH_TIMEOUT),
             trap_on_failure: settings.trap_on_failure,
             checked: settings.checked,
         }
     }
 
     /// The most memory that the heap may use, metadata included, from 64 KiB up. The default is
-    /// `WARPSLAB_HEAP_BYTES`, or else what the device has free.
+    /// `WARPSLAB_HEAP_BYTES`, or else all of the device's memory.
     pub fn limit(mut self, bytes: u64) -> Self {
-        self.limit = Some(bytes);
+        (self.limit, self.limit_source) = (Some(bytes), LimitSource::Program);
         self
     }
 
-    /// Commits the whole limit at once. Such a heap has no host thread, and never waits.
+    /// A limit that has room for `bytes` of slabs beside their metadata.
+    #[cfg(feature = "c-api")]
+    pub(crate) fn limit_for_usable(mut self, bytes: u64) -> Self {
+        let bytes = bytes.clamp(SMALLEST_LIMIT, LARGEST_LIMIT / 2);
+        let slab_bytes = Geometry::slab_bytes_for(bytes as usize) as u64;
+        let has_room = |&limit: &u64| {
+            Placement::within(0, limit)
+                .is_ok_and(|at| at.geometry.all_slabs_bytes() as u64 >= bytes)
+        };
+        self.limit =
+            (bytes.next_multiple_of(slab_bytes)..).step_by(slab_bytes as usize).find(has_room);
+        self.limit_source = LimitSource::CudaLimit;
+        self
+    }
+
+    /// What a growing heap commits at once, metadata included, and keeps until a trim. Kernels get
+    /// that much without waiting for the host. The default is `WARPSLAB_RESERVE_BYTES`, or else at
+    /// most 16 MiB.
+    pub fn reserve(mut self, bytes: u64) -> Self {
+        self.reserve = Some(bytes);
+        self
+    }
+
+    /// Commits the whole limit at once. Such a heap needs no host thread, and never waits. The
+    /// default is `WARPSLAB_FIXED`, or else no.
     pub fn fixed(mut self) -> Self {
         self.fixed = true;
         self
@@ -92,7 +137,7 @@ impl HeapBuilder {
     }
 
     /// How long a kernel waits for the host to grow the heap before it gets null. The default is
-    /// ten seconds.
+    /// `WARPSLAB_GROWTH_TIMEOUT_MS`, or else ten seconds.
     pub fn growth_timeout(mut self, timeout: Duration) -> Self {
         self.growth_timeout = timeout;
         self
@@ -117,14 +162,18 @@ impl HeapBuilder {
         let facts = self.device.facts()?;
         let limit = match self.limit {
             Some(limit) => limit,
-            None if !self.fixed => facts.free_bytes.min(LARGEST_LIMIT),
-            None => return Err(Error::InvalidArgument("a fixed heap needs a limit".into())),
+            None if !self.fixed => facts.total_bytes.min(LARGEST_LIMIT),
+            None => {
+                let message = "a fixed heap needs a limit, from the program or WARPSLAB_HEAP_BYTES";
+                return Err(Error::InvalidArgument(message.into()));
+            }
         };
         // Memory that others hold now may be free by the time that the heap grows into it.
         if self.fixed || limit > facts.total_bytes {
             facts.expect_room("the heap", limit)?;
         }
         check_limit(limit)?;
+        check_reserve(self.reserve.unwrap_or(0), limit)?;
 
         if self.fixed {
             let buffer = DeviceBuffer::allocate(&self.device, limit as usize, "the heap")?;
@@ -141,13 +190,25 @@ impl HeapBuilder {
         let placement = Placement::within(range.start(), limit)?;
         let mut granules = Granules::new(range, placement.geometry, placement.base);
         granules.commit_start(INITIAL_BYTES.min(limit / 8))?;
-        self.assemble(placement, Source::Growing(granules))
+        // The variable is for every heap of the process, the small ones too.
+        let reserve = self.reserve.or(Settings::get().reserve_bytes.map(|bytes| bytes.min(limit)));
+        if let Some(bytes) = reserve {
+            facts.expect_room("the heap's reserve", bytes)?;
+            granules.commit_total(bytes)?;
+        }
+        let reserved_bytes = granules.committed_bytes();
+        let tool = Tool::current().filter(|_| self.device.is_gpu());
+        if tool.is_some() && Settings::get().reserve_bytes.is_none() {
+            granules.commit_total((facts.free_bytes / 4).min(MOST_BYTES_UNDER_A_TOOL))?;
+        }
+        self.assemble(placement, Source::Growing { granules, reserved_bytes, tool })
     }
 
     /// Builds a fixed heap in `bytes` bytes of an arena, which the heap keeps alive.
-    pub fn build_in(self, arena: &DeviceArena, bytes: u64) -> Result<Heap> {
+    pub fn build_in(mut self, arena: &DeviceArena, bytes: u64) -> Result<Heap> {
         self.device.expect_same(arena.device(), "the heap and the arena")?;
         check_limit(bytes)?;
+        self.limit_source = LimitSource::Program;
         let placement = Placement::within(arena.alloc(bytes)?, bytes)?;
         self.assemble(placement, Source::Fixed(Some(arena.share())))
     }
@@ -156,12 +217,13 @@ impl HeapBuilder {
     ///
     /// # Safety
     /// The range is memory of this device that outlives the heap, and nothing else uses it.
-    pub unsafe fn build_over(self, address: u64, bytes: u64) -> Result<Heap> {
+    pub unsafe fn build_over(mut self, address: u64, bytes: u64) -> Result<Heap> {
         check_limit(bytes)?;
         if address == 0 || address.checked_add(bytes + MAX_SLAB_BYTES as u64).is_none() {
             let message = format!("no memory lies at {address:#x} for {bytes} bytes");
             return Err(Error::InvalidArgument(message));
         }
+        self.limit_source = LimitSource::Program;
         self.assemble(Placement::within(address, bytes)?, Source::Fixed(None))
     }
 
@@ -191,42 +253,50 @@ impl HeapBuilder {
         let settings = DeviceSettings {
             quarantine: quarantine.as_ref().map_or(0, |list| list.layout().0),
             log: journal.device_address(),
+            stranger: journal.stranger_address(),
             traps_on_failure: self.trap_on_failure,
             slab_count: geometry.slab_count(),
             cache_slabs: self.cache_slabs(geometry),
             mailbox: mailbox.device_address(),
             growth_wait_ns: match source {
-                Source::Growing(_) => {
+                Source::Growing { tool: None, .. } => {
                     self.growth_timeout.as_nanos().clamp(1, u64::MAX.into()) as u64
                 }
-                Source::Fixed(_) => 0,
+                _ => 0,
             },
         };
         let image = Arc::new(Image::new(device, geometry, layout, settings)?);
-        let memory = match source {
-            Source::Growing(granules) => {
-                let slab_bytes = geometry.slab_bytes() as u64;
-                let growth =
-                    Growth::new(device, slab_bytes, granules, mailbox.clone(), image.clone());
-                growth.format_image();
-                Memory::Growing(GrowthThread::spawn(growth)?)
+        // SAFETY: nobody has the heap's handle yet.
+        let upload = |stream: Stream| unsafe { image.upload_new(&stream) };
+        let (memory, tool) = match source {
+            Source::Growing { granules, reserved_bytes, tool } => {
+                let growth = Growth::new(device, layout, granules, mailbox.clone(), image.clone());
+                lock(&growth.ledger).reserved_bytes = reserved_bytes;
+                upload(Stream::new(device)?)?;
+                (Memory::Growing(ServedHeap::new(growth, tool.is_none())?), tool)
             }
             Source::Fixed(_allocation) => {
                 image.format(std::iter::once(0..geometry.slab_count()));
-                Memory::Fixed { _allocation }
+                // After whatever the caller has queued for its buffer there.
+                upload(Stream::default_on(device))?;
+                (Memory::Fixed { _allocation }, None)
             }
         };
-        // SAFETY: nobody has the heap's handle yet.
-        unsafe { image.upload(device) }?;
+        if device.is_gpu() {
+            exit::watch();
+        }
         Ok(Heap {
             device: self.device,
             geometry,
             layout,
             limit,
+            limit_source: self.limit_source,
+            tool,
+            process: process::id(),
             memory,
             image,
-            _mailbox: mailbox,
-            journal,
+            mailbox,
+            journal: Arc::new(journal),
             quarantine,
         })
     }
@@ -255,6 +325,14 @@ impl Placement {
         let most = (limit / slab_bytes as u64) as u32;
         (1..=most).rev().find_map(place).ok_or_else(|| too_small(limit))
     }
+}
+
+pub(super) fn check_reserve(bytes: u64, limit: u64) -> Result<()> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    let (bytes, limit) = (Bytes(bytes), Bytes(limit));
+    Err(Error::InvalidArgument(format!("cannot reserve {bytes:#} in a heap limited to {limit:#}")))
 }
 
 fn check_limit(limit: u64) -> Result<()> {

@@ -17,6 +17,7 @@ struct Granule {
     bytes: u64,
     /// No slab lies in two granules, since both are aligned to their sizes.
     slabs: Range<u32>,
+    is_committed: bool,
 }
 
 /// Granule 0 holds the metadata, and stays committed.
@@ -42,6 +43,7 @@ impl Granules {
                 offset,
                 bytes: end - offset,
                 slabs: slab_at(offset)..slab_at(end),
+                is_committed: false,
             });
             let bytes = (1 << (end / 8).ilog2()).min(LARGEST_GRANULE_BYTES).max(granularity);
             (offset, end) = (end, (end + bytes).min(range.bytes()));
@@ -50,89 +52,150 @@ impl Granules {
     }
 
     pub fn committed_bytes(&self) -> u64 {
-        self.range.committed_bytes()
+        self.granules
+            .iter()
+            .filter(|granule| granule.is_committed)
+            .map(|granule| granule.bytes)
+            .sum()
+    }
+
+    /// The size of the granule that holds the metadata.
+    pub fn least_bytes(&self) -> u64 {
+        self.granules[0].bytes
     }
 
     /// The slabs of each committed granule.
     pub fn committed_slabs(&self) -> impl Iterator<Item = Range<u32>> {
-        let committed = (0..self.granules.len()).filter(|&index| self.is_committed(index));
-        committed.map(|index| self.slabs_of(index))
+        let committed = self.granules.iter().filter(|granule| granule.is_committed);
+        committed.map(|granule| granule.slabs.clone())
+    }
+
+    /// The first slab that has no memory.
+    pub fn lowest_uncommitted(&self) -> Option<u32> {
+        self.granules
+            .iter()
+            .find(|granule| !granule.is_committed)
+            .map(|granule| granule.slabs.start)
     }
 
     /// Commits the metadata, and as many whole granules more as keep the total within `bytes`.
     pub fn commit_start(&mut self, bytes: u64) -> Result<()> {
         let within =
             self.granules.partition_point(|granule| granule.offset + granule.bytes <= bytes);
-        self.commit(0..within.max(1)).map(drop)
+        let end = within.max(1);
+        self.commit(0..end, end, None).map(drop)
     }
 
-    /// Commits the lowest granule that has no memory, if there is one, and gives its slabs.
-    pub fn commit_lowest(&mut self) -> Result<Option<Range<u32>>> {
-        let lowest = (0..self.granules.len()).find(|&index| !self.is_committed(index));
-        lowest.map(|index| self.commit(index..index + 1)).transpose()
+    /// Commits the lowest granules until the total is `bytes`, or all are. If that fails it keeps none.
+    pub fn commit_total(&mut self, bytes: u64) -> Result<()> {
+        let end = self.end_of_gain(0, bytes.saturating_sub(self.committed_bytes()));
+        self.commit(0..end, end, None).map(drop)
     }
 
-    /// Commits `wanted` consecutive slabs, from the first gap that has room for `needed`. Gives
-    /// fewer, even none, if the gap or the device's memory ends first. Past the deadline it starts
-    /// no further batch of granules.
+    /// Commits the `needed` slabs and, if any lacked memory, those after them for a gain of `step`
+    /// bytes. Gives slabs that all have memory, from the granule of the first that is needed. Past the
+    /// deadline it starts no further batch of granules.
     ///
-    /// If no gap is that long it takes the longest, which may yet join unused slabs beside it.
-    pub fn commit_consecutive(
+    /// It takes nothing if the needed slabs would take more than `room` bytes, or cannot be had.
+    pub fn commit_for(
         &mut self,
-        needed: u32,
-        wanted: u32,
+        needed: Range<u32>,
+        step: u64,
+        room: u64,
         deadline: Instant,
-    ) -> Range<u32> {
-        let slabs_in =
-            |gap: &&[usize]| gap.iter().map(|&index| self.slabs_of(index).len()).sum::<usize>();
-        let absent: Vec<_> =
-            (0..self.granules.len()).filter(|&index| !self.is_committed(index)).collect();
-        let gaps = || absent.chunk_by(|&index, &next| index + 1 == next);
-        let fitting = gaps().find(|gap| slabs_in(gap) >= needed as usize);
-        let Some(gap) = fitting.or_else(|| gaps().max_by_key(slabs_in)) else {
-            return 0..0;
-        };
-        let first = self.slabs_of(gap[0]).start;
-        let enough = gap.partition_point(|&index| self.slabs_of(index).start - first < wanted);
-        let mut end = first;
-        for batch in gap[..enough].chunks(BATCH_GRANULES) {
-            let last = batch[batch.len() - 1];
-            let Ok(slabs) = self.commit(batch[0]..last + 1) else { break };
-            end = slabs.end;
-            if !self.is_committed(last) || Instant::now() > deadline {
-                break;
+    ) -> Option<Range<u32>> {
+        let first = self.granules.partition_point(|granule| granule.slabs.end <= needed.start);
+        let needed_end =
+            self.granules.partition_point(|granule| granule.slabs.end < needed.end) + 1;
+        let missing = self.granules.get(first..needed_end)?.iter().filter(|g| !g.is_committed);
+        let end = match missing.map(|granule| granule.bytes).sum() {
+            // The kernel has yet to be told of memory that the heap holds.
+            0 => {
+                let limit = self.granules[first].offset + step;
+                let held = |granule: &&Granule| granule.is_committed && granule.offset < limit;
+                first + self.granules[first..].iter().take_while(held).count()
             }
-        }
-        first..end
+            missing if missing > room => return None,
+            _ => self.end_of_gain(first, step.min(room / 2)),
+        };
+        let end = self.commit(first..end.max(needed_end), needed_end, Some(deadline)).ok()?;
+        Some(self.granules[first].slabs.start..self.granules[end - 1].slabs.end)
     }
 
-    /// The committed granules that could be given back, each with its slabs.
-    pub fn releasable(&self) -> impl Iterator<Item = (usize, Range<u32>)> {
-        let committed = (1..self.granules.len()).filter(|&index| self.is_committed(index));
-        committed.map(|index| (index, self.slabs_of(index)))
+    /// The committed granules that could be given back, lowest first.
+    pub fn releasable(&self) -> impl Iterator<Item = Releasable> {
+        let committed = self.granules.iter().enumerate().skip(1).filter(|(_, g)| g.is_committed);
+        committed.map(|(index, granule)| Releasable {
+            index,
+            bytes: granule.bytes,
+            slabs: granule.slabs.clone(),
+        })
     }
 
     /// # Safety
-    /// Nothing is using the granule's slabs.
+    /// Nothing is using the granule's slabs, or will before it is committed again.
     pub unsafe fn release(&mut self, index: usize) -> Result<()> {
         // SAFETY: passed on to the caller.
-        unsafe { self.range.decommit(self.granules[index].offset) }
+        unsafe { self.range.decommit(self.granules[index].offset) }?;
+        self.granules[index].is_committed = false;
+        Ok(())
     }
 
-    /// Commits at least the first of these granules, and gives the slabs gained.
-    fn commit(&mut self, indices: Range<usize>) -> Result<Range<u32>> {
-        let granules = &self.granules[indices];
-        let (first, lengths) = (&granules[0], granules.iter().map(|granule| granule.bytes));
-        let end = first.offset + self.range.commit(first.offset, lengths)?;
-        let last = granules.iter().rfind(|granule| granule.offset < end).unwrap_or(first);
-        Ok(first.slabs.start..last.slabs.end)
+    /// The end of the granules from `first` whose commit would add `bytes`, or of all.
+    fn end_of_gain(&self, first: usize, mut bytes: u64) -> usize {
+        let mut end = first;
+        for (index, granule) in self.granules.iter().enumerate().skip(first) {
+            if bytes != 0 && !granule.is_committed {
+                (bytes, end) = (bytes.saturating_sub(granule.bytes), index + 1);
+            }
+        }
+        end
     }
 
-    fn is_committed(&self, index: usize) -> bool {
-        self.range.is_committed(self.granules[index].offset)
+    /// Commits those of `indices` that have no memory, and gives the end of those that now have. A
+    /// failure before `needed_end` undoes the rest, and a later one only ends the work.
+    fn commit(
+        &mut self,
+        indices: Range<usize>,
+        needed_end: usize,
+        deadline: Option<Instant>,
+    ) -> Result<usize> {
+        let lacking: Vec<_> =
+            indices.clone().filter(|&index| !self.granules[index].is_committed).collect();
+        let mut done = 0;
+        while let Some(&next) = lacking.get(done) {
+            if done != 0 && deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                return Ok(next);
+            }
+            let adjacent = lacking[done..].iter().zip(next..).take_while(|(a, b)| *a == b);
+            match self.commit_batch(next..next + adjacent.take(BATCH_GRANULES).count()) {
+                Ok(count) => done += count,
+                Err(_) if next >= needed_end => return Ok(next),
+                Err(error) => {
+                    // SAFETY: no kernel has been told of this memory.
+                    lacking[..done].iter().try_for_each(|&index| unsafe { self.release(index) })?;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(indices.end)
     }
 
-    fn slabs_of(&self, index: usize) -> Range<u32> {
-        self.granules[index].slabs.clone()
+    /// Commits at least the first of these granules, and says how many.
+    fn commit_batch(&mut self, indices: Range<usize>) -> Result<usize> {
+        let granules = &mut self.granules[indices];
+        let (offset, lengths) = (granules[0].offset, granules.iter().map(|granule| granule.bytes));
+        let end = offset + self.range.commit(offset, lengths)?;
+        let count = granules.partition_point(|granule| granule.offset < end);
+        granules[..count].iter_mut().for_each(|granule| granule.is_committed = true);
+        Ok(count)
     }
+}
+
+/// A committed granule that holds no metadata.
+#[derive(Clone, Debug)]
+pub(super) struct Releasable {
+    pub index: usize,
+    pub bytes: u64,
+    pub slabs: Range<u32>,
 }

@@ -3,25 +3,24 @@
 use std::{
     ops::Range,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError, RwLock, TryLockError,
         atomic::{
             AtomicBool, AtomicU64,
             Ordering::{Relaxed, Release},
         },
     },
-    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
 use warpslab_device::internals::{
-    growth::{GRANT_OFFSET, Grant, Progress, REQUEST_OFFSET, Request},
-    metadata::Control,
+    growth::{GRANT_OFFSET, Grant, Progress, REQUEST_OFFSETS, Request},
+    metadata::{Control, Layout},
 };
 
 use super::{granules::Granules, image::Image};
 use crate::{
     device::{Device, shared_page::SharedPage},
-    error::{Error, Result},
+    error::Result,
 };
 
 /// A heap doubles, by at least this.
@@ -33,75 +32,89 @@ const DOUBLING_ENDS_BYTES: u64 = 1 << 30;
 /// A step is cut short after this, so that kernels hear from the host well within their timeout.
 const LONGEST_STEP: Duration = Duration::from_millis(50);
 
-/// The thread looks for requests often after it has had one, and ever less often down to this.
-const SHORTEST_NAP: Duration = Duration::from_micros(20);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// Growth leaves this much of the device free, for the driver to load the program's next kernel.
+const HEADROOM_BYTES: u64 = 32 << 20;
 
-/// What a growing heap shares with its thread.
+/// What a growing heap shares with the [service](super::service) threads.
 #[derive(Debug)]
 pub(super) struct Growth {
-    device: Device,
-    slab_bytes: u64,
-    mailbox: Arc<SharedPage>,
+    pub device: Device,
+    pub layout: Layout,
+    pub mailbox: Arc<SharedPage>,
     image: Arc<Image>,
     /// Held across driver calls, and by whoever may write a grant.
-    granules: Mutex<Granules>,
+    pub granules: Mutex<Granules>,
     /// Never held across a driver call, so that a stream's callback can take it.
-    ledger: Mutex<Ledger>,
-    /// These two are relaxed, and publish nothing.
+    pub ledger: Mutex<Ledger>,
+    /// Written while memory is given back, and read by whatever needs the slabs to stay.
+    pub slabs_stay: RwLock<()>,
+    /// Relaxed, and publishes nothing.
     paused: AtomicBool,
-    ending: AtomicBool,
 }
 
-/// What the device has been told.
+/// What the heap holds.
 #[derive(Debug, Default)]
-struct Ledger {
-    /// The slabs that it has, or will have once it takes up the last grant.
-    slabs: Vec<Range<u32>>,
-    committed_bytes: u64,
+pub(super) struct Ledger {
+    /// The slabs that have memory, which a reset makes unused.
+    pub slabs: Vec<Range<u32>>,
+    pub committed_bytes: u64,
+    /// What the heap keeps when it gives memory back by itself.
+    pub reserved_bytes: u64,
+    /// How many resets have taken their image.
+    pub resets: u64,
     /// Whether the image is that of an empty heap with these slabs.
-    image_is_current: bool,
+    pub image_is_current: bool,
     /// The slabs that were in use when the host last looked.
     slabs_in_use: u64,
 }
 
 impl Growth {
+    /// Formats the image too.
     pub fn new(
         device: &Device,
-        slab_bytes: u64,
+        layout: Layout,
         granules: Granules,
         mailbox: Arc<SharedPage>,
         image: Arc<Image>,
     ) -> Self {
-        let growth = Self {
+        let mut ledger = Ledger::default();
+        ledger.note(&granules);
+        image.format(ledger.slabs.iter().cloned());
+        ledger.image_is_current = true;
+        Self {
             device: device.clone(),
-            slab_bytes,
+            layout,
             mailbox,
             image,
             granules: Mutex::new(granules),
-            ledger: Mutex::default(),
+            ledger: Mutex::new(ledger),
+            slabs_stay: RwLock::default(),
             paused: AtomicBool::new(false),
-            ending: AtomicBool::new(false),
-        };
-        lock(&growth.ledger).note(&lock(&growth.granules));
-        growth
+        }
     }
 
     pub fn committed_bytes(&self) -> u64 {
         lock(&self.ledger).committed_bytes
     }
 
-    /// Makes the image that of an empty heap with every slab granted so far.
+    pub fn cache_cap_bytes(&self) -> u64 {
+        u64::from(self.image.cache_slabs()) << self.layout.slab_shift()
+    }
+
+    /// Begins a reset: makes the image that of an empty heap with every slab that has memory.
     pub fn format_image(&self) {
         let mut ledger = lock(&self.ledger);
         if !ledger.image_is_current {
             self.image.format(ledger.slabs.iter().cloned());
-            self.take_up_in_image(self.last_grant());
+            self.take_up_in_image();
             ledger.image_is_current = true;
         }
+        ledger.resets += 1;
+        self.image.control(Control::Resets).store(ledger.resets, Relaxed);
     }
 
-    /// Lets `edit` change the granules and the image together, and copies the image back.
+    /// Lets `edit` change the granules and the image together, and copies the image back. Before and
+    /// after, the image is given every slab that has memory.
     ///
     /// # Safety
     /// Nothing uses the heap meanwhile.
@@ -109,23 +122,21 @@ impl Growth {
         &self,
         edit: impl FnOnce(&mut Granules, &Image) -> Result<()>,
     ) -> Result<()> {
+        let _slabs_stay = self.slabs_stay.read();
         let mut granules = lock(&self.granules);
         lock(&self.ledger).image_is_current = false;
         // SAFETY: passed on to the caller.
         unsafe { self.image.download(&self.device) }?;
-
-        let grant = self.last_grant();
-        if Progress(self.image.control(Control::Growth).load(Relaxed)).exchange()
-            != grant.exchange()
-        {
-            self.image.add_slabs(grant.first()..grant.first() + grant.count());
-        }
-        self.take_up_in_image(grant);
+        self.take_up_in_image();
         // Drops any request that is still open: its kernel has ended.
-        self.word(REQUEST_OFFSET).store(Progress::after(grant.exchange()).0, Relaxed);
+        for offset in REQUEST_OFFSETS {
+            self.word(offset).store(Request::new(self.last_exchange(), 0, 0).0, Relaxed);
+        }
 
-        // Even an edit that fails part of the way leaves the two in step.
+        granules.committed_slabs().for_each(|slabs| self.image.add_slabs(slabs));
         let edited = edit(&mut granules, &self.image);
+        // Even an edit that fails part of the way leaves the two in step.
+        granules.committed_slabs().for_each(|slabs| self.image.add_slabs(slabs));
         let mut ledger = lock(&self.ledger);
         ledger.note(&granules);
         ledger.slabs_in_use = self.image.control(Control::SlabsInUse).load(Relaxed);
@@ -134,25 +145,38 @@ impl Growth {
         unsafe { self.image.upload(&self.device) }.and(edited)
     }
 
-    /// Leaves a grant ready if the heap is filling up or was last denied, so that the next kernel
-    /// need not wait. The arguments were read from the device, and may be stale.
-    pub fn grow_ahead(&self, progress: Progress, slabs_in_use: u64) {
-        self.answer();
+    /// Commits `bytes` in all, or nothing more, and keeps them. Kernels get the slabs when they ask.
+    pub fn reserve(&self, bytes: u64) -> Result<()> {
         let mut granules = lock(&self.granules);
+        let more = bytes.saturating_sub(granules.committed_bytes());
+        self.device.facts()?.expect_room("growing the heap", more)?;
+        let committed = granules.commit_total(bytes);
+        let mut ledger = lock(&self.ledger);
+        ledger.note(&granules);
+        committed.map(|()| ledger.reserved_bytes = ledger.reserved_bytes.max(bytes))
+    }
+
+    /// Leaves a grant ready if the heap is filling up, so that the next kernel need not wait. The
+    /// arguments were read from the device, and may be stale.
+    pub fn grow_ahead(&self, progress: Progress, slabs_in_use: u64) {
+        let mut granules = lock(&self.granules);
+        self.answer_with(&mut granules);
         let is_filling = {
             let mut ledger = lock(&self.ledger);
             let slabs: u64 = ledger.slabs.iter().map(|slabs| slabs.len() as u64).sum();
             let before = std::mem::replace(&mut ledger.slabs_in_use, slabs_in_use);
             slabs_in_use > before && slabs_in_use > slabs / 4 * 3
         };
-        let last = self.last_grant();
-        let was_denied = last.count() == 0 && last.exchange() != 0;
-        let may_grant = progress.exchange() == last.exchange() && !self.paused.load(Relaxed);
-        if may_grant && (is_filling || was_denied) {
-            let slabs = self.commit_step(&mut granules, 1);
-            if !slabs.is_empty() {
-                self.grant(&granules, slabs);
-            }
+        let may_grant = progress.exchange() == self.last_exchange() && !self.paused.load(Relaxed);
+        if may_grant
+            && is_filling
+            && let Some(first) = granules.lowest_uncommitted()
+            && let Some(slabs) = self.commit_step(&mut granules, first..first + 1)
+        {
+            self.grant(
+                &granules,
+                Grant::new(self.next_exchange(), slabs.start, slabs.len() as u32),
+            );
         }
     }
 
@@ -166,33 +190,51 @@ impl Growth {
         result
     }
 
-    /// Answers the open request, and says whether there was one.
-    fn answer(&self) -> bool {
-        let mut granules = lock(&self.granules);
-        // Relaxed: a request is all in this word.
-        let request = Request(self.word(REQUEST_OFFSET).load(Relaxed));
-        let is_open = request.exchange() == self.next_exchange() && !self.paused.load(Relaxed);
-        if is_open {
-            let slabs = self.commit_step(&mut granules, request.slabs());
-            self.grant(&granules, slabs);
-        }
-        is_open
+    /// The request that waits for an answer, and of two the smaller.
+    pub fn open_request(&self) -> Option<Request> {
+        // Relaxed: a request is all in its word.
+        let requests = REQUEST_OFFSETS.map(|offset| Grant(self.word(offset).load(Relaxed)));
+        let is_open = |request: &Request| request.exchange() == self.next_exchange();
+        requests.into_iter().find(is_open).filter(|_| !self.paused.load(Relaxed))
     }
 
-    /// Commits `needed` slabs and, while the device has plenty free, many more.
-    fn commit_step(&self, granules: &mut Granules, needed: u32) -> Range<u32> {
+    /// Answers the open request, unless another thread is changing the heap's memory.
+    pub fn answer(&self) {
+        match self.granules.try_lock() {
+            Ok(mut granules) => self.answer_with(&mut granules),
+            Err(TryLockError::Poisoned(granules)) => self.answer_with(&mut granules.into_inner()),
+            Err(TryLockError::WouldBlock) => {}
+        }
+    }
+
+    /// Relaxed: a writer holds both locks, so it is exact under either, and otherwise a hint.
+    pub fn last_exchange(&self) -> u32 {
+        Grant(self.word(GRANT_OFFSET).load(Relaxed)).exchange()
+    }
+
+    fn answer_with(&self, granules: &mut Granules) {
+        let Some(request) = self.open_request() else { return };
+        let needed = request.first()..request.first() + request.count().max(1);
+        let answer = match self.commit_step(granules, needed.clone()) {
+            Some(slabs) => Grant::new(request.exchange(), slabs.start, slabs.len() as u32),
+            None => Grant::denial(request.exchange(), needed.len() as u32),
+        };
+        self.grant(granules, answer);
+    }
+
+    /// Commits the `needed` slabs and, while the device has plenty free, many more.
+    fn commit_step(&self, granules: &mut Granules, needed: Range<u32>) -> Option<Range<u32>> {
         let deadline = Instant::now() + LONGEST_STEP;
         let committed = granules.committed_bytes();
-        let slots = u64::from(self.image.heap().layout().slot_rows());
+        let for_slots =
+            (SLABS_PER_SLOT * u64::from(self.layout.slot_rows())) << self.layout.slab_shift();
         let doubling = committed.clamp(SMALLEST_STEP_BYTES, DOUBLING_ENDS_BYTES);
-        let step = doubling.max(committed / 4).max(SLABS_PER_SLOT * slots * self.slab_bytes);
+        let step = doubling.max(committed / 4).max(for_slots);
         let free = self.device.facts().map_or(0, |facts| facts.free_bytes);
-        let wanted = (step.min(free / 2) / self.slab_bytes) as u32;
-        granules.commit_consecutive(needed, wanted.max(needed).max(1), deadline)
+        granules.commit_for(needed, step, free.saturating_sub(HEADROOM_BYTES), deadline)
     }
 
-    fn grant(&self, granules: &Granules, slabs: Range<u32>) {
-        let grant = Grant::new(self.next_exchange(), slabs.start, slabs.len() as u32);
+    fn grant(&self, granules: &Granules, grant: Grant) {
         // Under the ledger's lock, so that `format_image` sees both changes or neither.
         let mut ledger = lock(&self.ledger);
         ledger.note(granules);
@@ -200,75 +242,28 @@ impl Growth {
         self.word(GRANT_OFFSET).store(grant.0, Release);
     }
 
-    fn take_up_in_image(&self, grant: Grant) {
-        self.image.control(Control::Growth).store(Progress::after(grant.exchange()).0, Relaxed);
+    fn take_up_in_image(&self) {
+        self.image.control(Control::Growth).store(Progress::after(self.last_exchange()).0, Relaxed);
         self.image.control(Control::Waiters).store(0, Relaxed);
     }
 
-    /// Relaxed: the caller holds one of the two locks, and a writer holds both.
-    fn last_grant(&self) -> Grant {
-        Grant(self.word(GRANT_OFFSET).load(Relaxed))
-    }
-
     fn next_exchange(&self) -> u32 {
-        Progress::after(self.last_grant().exchange() + 1).exchange()
+        Progress::after(self.last_exchange() + 1).exchange()
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {
         &self.mailbox.words()[offset / size_of::<u64>()]
     }
-
-    /// A kernel cannot wake a host thread, so this one polls.
-    fn serve(&self) {
-        let mut nap = LONGEST_NAP;
-        while !self.ending.load(Relaxed) {
-            nap = if self.answer() { SHORTEST_NAP } else { (nap + nap / 16).min(LONGEST_NAP) };
-            thread::park_timeout(nap);
-        }
-    }
 }
 
 impl Ledger {
-    fn note(&mut self, granules: &Granules) {
+    pub fn note(&mut self, granules: &Granules) {
         self.slabs = granules.committed_slabs().collect();
         self.committed_bytes = granules.committed_bytes();
         self.image_is_current = false;
     }
 }
 
-/// The thread that answers a heap's requests, until it is dropped.
-#[derive(Debug)]
-pub(super) struct GrowthThread {
-    growth: Arc<Growth>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl GrowthThread {
-    pub fn spawn(growth: Growth) -> Result<Self> {
-        let growth = Arc::new(growth);
-        let served = Arc::clone(&growth);
-        let thread = thread::Builder::new().name("warpslab-growth".into());
-        let thread = thread
-            .spawn(move || served.serve())
-            .map_err(|cause| Error::Os { action: "start the heap's growth thread", cause })?;
-        Ok(Self { growth, thread: Some(thread) })
-    }
-
-    pub fn growth(&self) -> &Growth {
-        &self.growth
-    }
-}
-
-impl Drop for GrowthThread {
-    fn drop(&mut self) {
-        self.growth.ending.store(true, Relaxed);
-        if let Some(thread) = self.thread.take() {
-            thread.thread().unpark();
-            let _ = thread.join();
-        }
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,11 +19,13 @@ use crate::{
 };
 
 const WORD_BYTES: usize = size_of::<u64>();
+/// A new heap's metadata is cleared from a pinned buffer of this many zero words.
+const ZERO_WORDS: usize = 32 << 10;
 
 /// Its words are relaxed: one thread uses it at a time, ordered by `&mut Heap` or by a stream.
 #[derive(Debug)]
 pub(super) struct Image {
-    /// Pinned, so that a stream can copy from it later.
+    /// Most of it stays untouched and unpinned until a trim or a reset needs it.
     memory: SharedPage,
     geometry: Geometry,
     settings: Settings,
@@ -41,7 +43,7 @@ impl Image {
         // The copy ends at a multiple of 4096, as a layout requires.
         let words = geometry.metadata_bytes().next_multiple_of(4096) / WORD_BYTES;
         Ok(Self {
-            memory: SharedPage::new(device, words)?,
+            memory: SharedPage::unpinned(device, words)?,
             geometry,
             settings,
             device_start: (layout.base() - geometry.metadata_bytes()) as u64,
@@ -55,6 +57,10 @@ impl Image {
         unsafe { RawHeap::new(self.geometry.layout(end)) }
     }
 
+    pub fn cache_slabs(&self) -> u32 {
+        self.settings.cache_slabs
+    }
+
     pub fn control(&self, word: Control) -> &AtomicU64 {
         &self.words()[self.index_of(word)]
     }
@@ -65,18 +71,20 @@ impl Image {
 
     /// Makes the copy that of an empty heap, of which these slabs are committed.
     pub fn format(&self, committed: impl IntoIterator<Item = Range<u32>>) {
-        self.words().iter().for_each(|word| word.store(0, Relaxed));
+        if self.control(Control::SlabCount).load(Relaxed) != 0 {
+            self.words().iter().for_each(|word| word.store(0, Relaxed));
+        }
         // SAFETY: the words are zero, and the heap keeps the settings' mailbox alive.
         unsafe { self.heap().format(self.settings) };
         committed.into_iter().for_each(|slabs| self.add_slabs(slabs));
     }
 
-    /// Adds slabs that are absent from the copy, and committed on the device.
+    /// Adds slabs that are committed on the device, as far as the copy lacks them.
     pub fn add_slabs(&self, slabs: Range<u32>) {
         if !slabs.is_empty() {
             assert!(slabs.end <= self.geometry.slab_count());
             // SAFETY: this touches only the slabs' metadata, which lies in the copy.
-            unsafe { self.heap().add_slabs(slabs.start, slabs.len() as u32) };
+            unsafe { self.heap().add_slabs(slabs.start, slabs.len() as u32, None) };
         }
     }
 
@@ -98,7 +106,40 @@ impl Image {
         stream.synchronize()
     }
 
-    /// Queues a copy of all but the `kept` words.
+    /// Does as [`Self::upload`] for an image that has just been formatted, and touches only the
+    /// little of it that is not zero. A fill would take multiprocessors, and so wait for kernels.
+    ///
+    /// # Safety
+    /// Nothing is using the heap.
+    pub unsafe fn upload_new(&self, stream: &Stream) -> Result<()> {
+        let words = self.words();
+        let zeros = SharedPage::new(stream.device(), ZERO_WORDS.min(words.len()))?;
+        let write = |first: usize, from: &[AtomicU64]| {
+            // SAFETY: this is part of the metadata, and the copy ends before `zeros` does.
+            unsafe { stream.write_async(self.device_start + (first * WORD_BYTES) as u64, from) }
+        };
+        let slabs =
+            (self.control(Control::Extent).load(Relaxed) as u32).max(self.settings.cache_slabs);
+        let index = |address| (address - words.as_ptr().addr()) / WORD_BYTES;
+        let queued = (0..words.len())
+            .step_by(ZERO_WORDS)
+            .try_for_each(|first| {
+                write(first, &zeros.words()[..ZERO_WORDS.min(words.len() - first)])
+            })
+            .and_then(|()| {
+                self.heap().layout().formatted_spans(slabs).into_iter().try_for_each(|span| {
+                    write(index(span.start), &words[index(span.start)..index(span.end)])
+                })
+            });
+        stream.synchronize().and(queued)
+    }
+
+    /// Lets a stream copy from the image at any later time.
+    pub fn pin(&self) -> Result<()> {
+        self.memory.pin()
+    }
+
+    /// Queues a copy, in order of address, of all but the `kept` words.
     ///
     /// # Safety
     /// When the stream gets to it, the heap is alive and nothing is using it.

@@ -6,20 +6,32 @@
 //! | `image` | the host's copy of the metadata |
 //! | `granules` | which slabs have memory |
 //! | `growth` | answering kernels that ask for more |
+//! | `give_back` | returning unused memory while kernels may run |
+//! | `service` | the threads that do those two |
+//! | `exit` | knowing that the process is ending |
 //! | `upkeep` | reserve, trim and reset |
 
 mod builder;
+mod exit;
+mod give_back;
 mod granules;
 mod growth;
 mod image;
+mod service;
 mod upkeep;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    mem, process,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 pub use builder::HeapBuilder;
+pub(crate) use builder::LimitSource;
+pub(crate) use exit::is_exiting;
+pub(crate) use service::note_launch;
 use warpslab_device::{
     HeapRef,
     internals::{
@@ -29,7 +41,7 @@ use warpslab_device::{
     },
 };
 
-use self::{growth::GrowthThread, image::Image};
+use self::{image::Image, service::ServedHeap};
 use crate::{
     cuda::{
         module::{DEFAULT_HEAP_SYMBOL, Grid, Kernel, KernelArgument, Module},
@@ -38,6 +50,7 @@ use crate::{
     device::{Device, DeviceBuffer, host_pointer, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
     error::{Error, Result},
+    tool::Tool,
 };
 
 /// Memory that kernels allocate from. Dropping it waits for the GPU and frees every chunk.
@@ -47,18 +60,23 @@ pub struct Heap {
     geometry: Geometry,
     layout: Layout,
     limit: u64,
+    pub(crate) limit_source: LimitSource,
+    /// The tool under which this growing heap committed its memory beforehand.
+    pub(crate) tool: Option<Tool>,
+    /// A forked child inherits the value, but neither the GPU nor the threads.
+    process: u32,
     memory: Memory,
     image: Arc<Image>,
     /// The words that running kernels share with the host.
-    _mailbox: Arc<SharedPage>,
-    journal: Journal,
+    mailbox: Arc<SharedPage>,
+    journal: Arc<Journal>,
     /// Only a checked heap has one.
     quarantine: Option<QuarantineList>,
 }
 
 #[derive(Debug)]
 enum Memory {
-    Growing(GrowthThread),
+    Growing(ServedHeap),
     /// The allocation is the heap's own, an arena's, or, if there is none, the caller's.
     Fixed {
         _allocation: Option<Arc<DeviceBuffer<u8>>>,
@@ -66,7 +84,7 @@ enum Memory {
 }
 
 impl Heap {
-    /// A heap that starts small and grows as needed, up to what the device has free now or
+    /// A heap that starts small and grows as needed, up to all of the device's memory or
     /// `WARPSLAB_HEAP_BYTES`.
     pub fn new(device: &Device) -> Result<Self> {
         Self::builder(device).build()
@@ -124,7 +142,10 @@ impl Heap {
 
     /// The one place that sees every launch of a heap end, well or badly.
     pub(crate) fn around_launch(&self, launch: impl FnOnce() -> Result<()>) -> Result<()> {
-        launch().and_then(|()| self.device.synchronize()).map_err(|error| self.explain(error))?;
+        note_launch();
+        let ended = launch().and_then(|()| self.device.synchronize());
+        self.journal.expect_no_stranger()?;
+        ended.map_err(|error| self.explain(error))?;
         self.settle_failures()?;
         self.grow_ahead()?;
         self.settle_misuses()
@@ -168,9 +189,15 @@ impl Heap {
     /// The memory that the heap holds now, metadata included. This does not wait for the GPU.
     pub fn committed_bytes(&self) -> u64 {
         match &self.memory {
-            Memory::Growing(thread) => thread.growth().committed_bytes(),
+            Memory::Growing(served) => served.growth().committed_bytes(),
             Memory::Fixed { .. } => self.limit,
         }
+    }
+
+    /// Whether the heap's context has been destroyed or reset.
+    #[cfg(feature = "c-api")]
+    pub(crate) fn context_is_lost(&self) -> bool {
+        self.mailbox.is_forgotten()
     }
 
     pub(crate) fn geometry(&self) -> Geometry {
@@ -223,6 +250,13 @@ impl Heap {
 
 impl Drop for Heap {
     fn drop(&mut self) {
+        let is_inherited = self.process != process::id();
+        if is_inherited || is_exiting() && self.device.is_gpu() {
+            // Kernels may still be using all of this, and the system is about to free it.
+            let memory = mem::replace(&mut self.memory, Memory::Fixed { _allocation: None });
+            let shared = (self.image.clone(), self.mailbox.clone(), self.journal.clone());
+            return mem::forget((memory, shared, self.quarantine.take()));
+        }
         // Before the fields go, because a kernel may still be waiting for the growth thread. An
         // error means that a kernel faulted, and then none is running.
         let _ = self.device.synchronize();

@@ -1,17 +1,25 @@
 //! Changing a heap between launches.
 
-use std::{ffi::c_void, ptr, sync::atomic::Ordering::Relaxed};
+use std::{
+    ffi::c_void,
+    ptr,
+    sync::{PoisonError, RwLockReadGuard, atomic::Ordering::Relaxed},
+};
 
 use warpslab_device::internals::{
     growth::Progress,
     metadata::{Control, Entry},
 };
 
-use super::{Heap, Memory, growth::Growth};
+use super::{
+    Heap, Memory,
+    builder::check_reserve,
+    granules::Releasable,
+    growth::{Growth, lock},
+};
 use crate::{
     cuda::stream::Stream,
     error::{Error, Result},
-    units::Bytes,
 };
 
 /// These describe the heap's whole life, so that a reset hides no trouble.
@@ -28,52 +36,75 @@ const KEPT_BY_RESET: [Control; 8] = [
 
 impl Heap {
     /// Waits for the GPU, and grows the heap until at least `bytes` are committed. Kernels then
-    /// get that much without waiting for the host.
+    /// get that much without waiting for the host, and the heap keeps it until a trim.
     ///
     /// No other thread may launch a kernel on this heap meanwhile.
     pub fn reserve(&mut self, bytes: u64) -> Result<()> {
-        if bytes > self.limit {
-            let (bytes, limit) = (Bytes(bytes), Bytes(self.limit));
-            let message = format!("cannot reserve {bytes:#} in a heap limited to {limit:#}");
-            return Err(Error::InvalidArgument(message));
-        }
-        let Some(growth) = self.growth() else { return Ok(()) };
-        self.device.synchronize()?;
-        let more = bytes.saturating_sub(growth.committed_bytes());
-        self.device.facts()?.expect_room("growing the heap", more)?;
-        // SAFETY: the GPU is idle, and `&mut self` rules out views and launches.
-        unsafe {
-            growth.edit(|granules, image| {
-                while granules.committed_bytes() < bytes
-                    && let Some(slabs) = granules.commit_lowest()?
-                {
-                    image.add_slabs(slabs);
-                }
-                Ok(())
-            })
+        check_reserve(bytes, self.limit)?;
+        // SAFETY: `&mut self` rules out views and launches.
+        unsafe { self.reserve_at_rest(bytes) }
+    }
+
+    /// Commits memory for `usable_bytes` of chunks, all or none, and keeps it. That waits for no
+    /// kernel, except under a tool.
+    #[cfg(feature = "c-api")]
+    pub(crate) fn promise(&self, usable_bytes: u64) -> Result<()> {
+        let metadata = self.limit - self.geometry.all_slabs_bytes() as u64;
+        let bytes = usable_bytes.saturating_add(metadata).min(self.limit);
+        match self.growth() {
+            // SAFETY: kernels cannot ask for the slabs here, so they are added while the GPU is idle.
+            // The drop-in's lock holds up the launches that could begin meanwhile.
+            Some(growth) if self.tool.is_some() && bytes > growth.committed_bytes() => unsafe {
+                self.reserve_at_rest(bytes)
+            },
+            Some(growth) => growth.reserve(bytes),
+            None => Ok(()),
         }
     }
 
+    /// Gives back up to about `bytes` of unused memory, even while kernels run, and says how many.
+    #[cfg(feature = "c-api")]
+    pub(crate) fn give_back(&self, bytes: u64) -> u64 {
+        self.growth().and_then(|growth| growth.give_back_now(bytes).ok()).unwrap_or(0)
+    }
+
+    /// Keeps the heap from giving memory back by itself, so that its slabs can be read.
+    pub(crate) fn keep_slabs(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        self.growth().map(|growth| growth.slabs_stay.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// # Safety
+    /// Once the GPU is idle, nothing uses the heap until this returns.
+    unsafe fn reserve_at_rest(&self, bytes: u64) -> Result<()> {
+        let Some(growth) = self.growth() else { return Ok(()) };
+        self.device.synchronize()?;
+        growth.reserve(bytes)?;
+        // SAFETY: passed on to the caller.
+        unsafe { growth.edit(|_, _| Ok(())) }
+    }
+
     /// Waits for the GPU, gives back every granule with no slab in use or cached, and returns how
-    /// many bytes that was. Chunks do not move. A fixed heap gives nothing back.
+    /// many bytes that was. Chunks do not move. A fixed heap gives nothing back, nor does one under
+    /// one of NVIDIA's tools, where it could not grow again.
     ///
     /// No other thread may launch a kernel on this heap meanwhile.
     pub fn trim(&mut self) -> Result<u64> {
-        let Some(growth) = self.growth() else { return Ok(0) };
+        let Some(growth) = self.growth().filter(|_| self.tool.is_none()) else { return Ok(0) };
         self.device.synchronize()?;
         let mut returned = 0;
         // SAFETY: the GPU is idle, and `&mut self` rules out views and launches. A granule is
         // released only if all its slabs were in the pool.
         unsafe {
             growth.edit(|granules, image| {
-                let before = granules.committed_bytes();
+                lock(&growth.ledger).reserved_bytes = 0;
                 image.heap().gather_unused_slabs();
-                for (granule, slabs) in granules.releasable().collect::<Vec<_>>() {
+                for Releasable { index, bytes, slabs } in granules.releasable().collect::<Vec<_>>()
+                {
                     if image.heap().remove_slabs(slabs.start, slabs.len() as u32) {
-                        granules.release(granule).inspect_err(|_| image.add_slabs(slabs))?;
+                        granules.release(index)?;
+                        returned += bytes;
                     }
                 }
-                returned = before - granules.committed_bytes();
                 Ok(())
             })
         }?;
@@ -94,6 +125,7 @@ impl Heap {
         }
 
         self.device.expect_same(stream.device(), "the heap and the stream")?;
+        stream.beside_captures(|| self.image.pin())?;
         // SAFETY: the callback calls no driver function, and the rest is the caller's promise.
         unsafe {
             self.examine_before_reset(self.quarantine.as_ref(), stream)?;
@@ -146,7 +178,7 @@ impl Heap {
     }
 
     pub(super) fn grow_ahead(&self) -> Result<()> {
-        let Some(growth) = self.growth() else { return Ok(()) };
+        let Some(growth) = self.growth().filter(|_| self.tool.is_none()) else { return Ok(()) };
         let progress = Progress(self.read_control(Control::Growth)?);
         growth.grow_ahead(progress, self.read_control(Control::SlabsInUse)?);
         Ok(())
@@ -154,7 +186,7 @@ impl Heap {
 
     pub(super) fn growth(&self) -> Option<&Growth> {
         match &self.memory {
-            Memory::Growing(thread) => Some(thread.growth()),
+            Memory::Growing(served) => Some(served.growth()),
             Memory::Fixed { .. } => None,
         }
     }

@@ -1,5 +1,7 @@
 //! A copy of a heap's metadata, which statistics, the validator and reports share.
 
+use std::sync::RwLockReadGuard;
+
 use warpslab_device::internals::{
     Native, Platform,
     class::{Class, Shape},
@@ -22,6 +24,7 @@ pub struct Snapshot<'heap> {
     heap: &'heap Heap,
     /// What the copies go through, if not the default stream.
     stream: Option<&'heap Stream>,
+    _slabs_stay: Option<RwLockReadGuard<'heap, ()>>,
     geometry: Geometry,
     layout: Layout,
     /// In order of address.
@@ -72,7 +75,9 @@ impl HeapWords for Validated<'_> {
 impl<'heap> Snapshot<'heap> {
     fn take(heap: &'heap Heap, stream: Option<&'heap Stream>) -> Result<Self> {
         let (geometry, layout) = (heap.geometry(), Layout(heap.raw_ref()));
-        let mut snapshot = Self { heap, stream, geometry, layout, metadata: Vec::new() };
+        let _slabs_stay = heap.keep_slabs();
+        let mut snapshot =
+            Self { heap, stream, _slabs_stay, geometry, layout, metadata: Vec::new() };
         let (start, bytes) = (layout.base() - geometry.metadata_bytes(), geometry.metadata_bytes());
         // SAFETY: this is the metadata.
         snapshot.metadata = unsafe { snapshot.read_words(start, bytes / WORD_BYTES) }?;
@@ -132,14 +137,14 @@ impl<'heap> Snapshot<'heap> {
     }
 
     /// The bitmap of a slab of this shape: chunk `i` has bit `i % 64` of word `i / 64`. It is empty
-    /// if the slab is absent, or no slab can have that shape.
+    /// if the slab is absent or hollow, or no slab can have that shape.
     pub fn bitmap(&self, slab: u32, shape: Shape) -> Result<Vec<u64>> {
         let count = shape.bitmap_words() as usize;
         let room = match shape.bitmap_in_slab {
             true => self.geometry.slab_bytes() / WORD_BYTES,
             false => Native::TABLE_BITMAP_WORDS as usize,
         };
-        if count > room || self.state(slab).is(Role::Absent) {
+        if count > room || self.state(slab).is(Role::Absent) || self.state(slab).is_hollow() {
             return Ok(Vec::new());
         }
         let start = self.layout.bitmap_end(slab, shape) - count * WORD_BYTES;

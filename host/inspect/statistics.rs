@@ -101,6 +101,10 @@ impl Heap {
         // Some of these counters are signed, and dip below zero while the heap is in use.
         let bytes_of = |slabs| (snapshot.control(slabs) as i64).max(0) as u64 * slab_bytes;
 
+        // The cache may still list slabs that the host has taken away.
+        let unused =
+            snapshot.slabs().filter(|(_, state)| state.is(Role::Unused) && !state.needs_grant());
+
         let live_chunks = sum(|class| class.live_chunks) + runs.live_chunks;
         let allocations = sum(|class| class.allocations).wrapping_add(runs.allocations);
         Ok(Statistics {
@@ -113,7 +117,7 @@ impl Heap {
             foreign_frees: snapshot.control(Control::ForeignFrees),
             used_slab_bytes: (sum(|class| class.slabs) + run_slabs) * slab_bytes,
             peak_slab_bytes: bytes_of(Control::PeakSlabsInUse),
-            cached_bytes: bytes_of(Control::CachedSlabs),
+            cached_bytes: bytes_of(Control::CachedSlabs).min(unused.count() as u64 * slab_bytes),
             cache_cap_bytes: bytes_of(Control::CacheCapacity),
             committed_bytes: self.committed_bytes(),
             metadata_bytes: snapshot.geometry().metadata_bytes() as u64,
@@ -152,10 +156,13 @@ fn tabulate(snapshot: &Snapshot) -> (Vec<ClassStatistics>, RunStatistics) {
             Role::Chunks(class) => {
                 // A kernel that wrote out of bounds can leave any class here.
                 let Some(row) = classes.get_mut(class.0 as usize) else { continue };
+                row.allocations = row.allocations.wrapping_add(state.cursor());
+                if state.is_hollow() {
+                    continue;
+                }
                 row.slabs += 1;
                 row.capacity += u64::from(descriptor.shape().capacity);
                 row.live_chunks += u64::from(state.count());
-                row.allocations = row.allocations.wrapping_add(state.cursor());
             }
         }
     }

@@ -156,7 +156,7 @@ impl<M: HeapWords> Validator<'_, M> {
         let size = class.chunk_bytes();
         let bitmap = if shape.bitmap_in_slab {
             self.check_table_bitmap_is_clear(slab)?;
-            self.tail(slab, shape.bitmap_words())?
+            if state.is_hollow() { Vec::new() } else { self.tail(slab, shape.bitmap_words())? }
         } else {
             self.table_bitmap(slab)
         };
@@ -194,7 +194,7 @@ impl<M: HeapWords> Validator<'_, M> {
         );
         self.check_table_bitmap_is_clear(slab)?;
         let words = self.zero_tail(slab);
-        if words != 0 {
+        if words != 0 && !(role == Role::Unused && state.is_hollow()) {
             let fits = words <= (1 << self.layout.slab_shift()) / WORD_BYTES as u64;
             ensure!(
                 role == Role::Unused
@@ -265,12 +265,10 @@ impl<M: HeapWords> Validator<'_, M> {
 
     /// The heap-wide counters are exact, and no call is half done.
     fn check_counters(&self) -> Result<(), M::Error> {
-        let absent = self.states.iter().filter(|state| state.is(Role::Absent)).count() as u32;
         let last_committed = self.states.iter().rposition(|state| !state.is(Role::Absent));
         let exactly = |value| (value, value);
         for (counter, (least, most)) in [
             (Control::SlabCount, exactly(self.slab_count())),
-            (Control::AbsentSlabs, exactly(absent)),
             (Control::CachedSlabs, exactly(self.census.cached_slabs)),
             (Control::SlabsInUse, exactly(self.census.slabs_in_use)),
             (Control::PeakSlabsInUse, (self.census.slabs_in_use, self.slab_count())),
@@ -306,13 +304,14 @@ impl<M: HeapWords> Validator<'_, M> {
     /// A stored refusal that still stands is true, since requests get null on its word alone.
     fn check_refusal(&self, class: Class) -> Result<(), M::Error> {
         let refusal = self.read(self.layout.header(class, Header::Refusal));
-        let slabs = (refusal & EPOCH_LOW_FIELD) as usize;
+        let slabs = (refusal & u64::from(END)) as usize;
         if slabs == 0 || refusal & !EPOCH_LOW_FIELD != self.control(Control::Epoch) {
             return Ok(());
         }
         let has_room = |state: &State| match state.role() {
             Role::Absent | Role::Run => false,
-            Role::Chunks(own) if own == class => state.count() < self.shape(class).capacity,
+            _ if state.needs_grant() => false,
+            Role::Chunks(_) if state.serves(class) => state.count() < self.shape(class).capacity,
             Role::Chunks(_) | Role::Unused => state.count() == 0,
         };
         ensure!(

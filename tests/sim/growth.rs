@@ -1,8 +1,10 @@
 //! Heaps that get their slabs from the host while warps run.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::slice::from_ref;
 
-use crate::host::{AMPLE_WAIT_NS, answering_host};
+use crate::host::{AMPLE_WAIT_NS, answering_host, grasping_host};
 use crate::machine::Launch;
 use crate::programs::{
     Churn, fill, random_launch, random_plan, random_size, steady_launch, unstalled_launch,
@@ -26,6 +28,27 @@ fn a_heap_grows_and_is_trimmed_under_churn_with_a_host_that_may_be_late() {
             assert_eq!((census.slabs_in_use, census.pooled_slabs), (0, 0));
         }
     });
+}
+
+/// The shadow map refuses a chunk in a slab that has no memory, and such a slab is overwritten.
+#[test]
+fn the_host_takes_unused_slabs_away_while_warps_churn() {
+    let taken = Rc::new(Cell::new(0));
+    for_each_seed(80, |rng| {
+        let heap = ShadowHeap::growing(random_plan(rng), AMPLE_WAIT_NS);
+        let host = Some(grasping_host(&heap, rng.u64(..), taken.clone()));
+        for _ in 0..3 {
+            let churn = Churn::random(rng, from_ref(&heap), 12);
+            let launch = Launch { host: host.clone(), ..random_launch(rng, from_ref(&heap)) };
+            launch.run(move |thread| churn.run(thread));
+            heap.check();
+        }
+        let host = Some(answering_host(&heap, rng.u64(..)));
+        let size = random_size(rng, heap.plan.slab_bytes / 2);
+        let chunks = fill(&Launch { host, ..unstalled_launch(rng, &heap) }, &heap, size);
+        assert_eq!(chunks.len(), heap.chunks_per_slab(size) * heap.plan.slabs as usize);
+    });
+    assert!(taken.get() > 0);
 }
 
 #[test]

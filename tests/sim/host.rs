@@ -1,12 +1,12 @@
 //! The host's side of growth, for a simulated launch.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use warpslab_device::internals::Platform;
-use warpslab_device::internals::growth::{GRANT_OFFSET, Grant, REQUEST_OFFSET, Request};
+use warpslab_device::internals::growth::{GRANT_OFFSET, Grant, REQUEST_OFFSETS};
 
 use crate::machine::{Sim, lane};
 use crate::shadow::ShadowHeap;
@@ -30,20 +30,34 @@ pub fn host_that(
 ) -> Rc<dyn Fn()> {
     let heap = Rc::clone(heap);
     Rc::new(move || {
-        let [request, grant] = [REQUEST_OFFSET, GRANT_OFFSET].map(|at| heap.mailbox() + at);
-        // SAFETY: both are words of the mailbox.
-        unsafe {
-            let request = Request(<Sim>::load(request, Relaxed));
-            let (delay, most) = decide(request.slabs());
-            lane::sleep(delay);
-            if request.exchange() > Grant(<Sim>::load(grant, Relaxed)).exchange() {
-                let slabs = heap.absent_slabs(most);
-                heap.commit(slabs.clone());
-                <Sim>::store(
-                    grant,
-                    Grant::new(request.exchange(), slabs.start, slabs.len() as u32).0,
-                );
-            }
+        let request = REQUEST_OFFSETS.map(|at| read(&heap, at));
+        let request =
+            if request[0].exchange() >= request[1].exchange() { request[0] } else { request[1] };
+        let (delay, most) = decide(request.count());
+        lane::sleep(delay);
+        if request.exchange() > read(&heap, GRANT_OFFSET).exchange() {
+            // Short of what was asked, it still gets past the slabs that have memory.
+            let slabs = request.first()..heap.absent_slabs(request.first(), most).end;
+            heap.commit(slabs.clone());
+            let grant = Grant::new(request.exchange(), slabs.start, slabs.len() as u32);
+            // SAFETY: a word of the mailbox.
+            unsafe { <Sim>::store(heap.mailbox() + GRANT_OFFSET, grant.0) };
         }
     })
+}
+
+/// An [`answering_host`] that also takes unused slabs away all the time, and counts them.
+pub fn grasping_host(heap: &Rc<ShadowHeap>, seed: u64, taken: Rc<Cell<usize>>) -> Rc<dyn Fn()> {
+    let (answer, heap) = (answering_host(heap, seed), Rc::clone(heap));
+    let rng = RefCell::new(Rng::with_seed(seed));
+    Rc::new(move || {
+        answer();
+        let exchange = read(&heap, GRANT_OFFSET).exchange();
+        taken.set(taken.get() + heap.give_back(exchange, || rng.borrow_mut().u32(0..3) == 0));
+    })
+}
+
+fn read(heap: &ShadowHeap, offset: usize) -> Grant {
+    // SAFETY: a word of the mailbox.
+    Grant(unsafe { <Sim>::load(heap.mailbox() + offset, Relaxed) })
 }

@@ -140,7 +140,7 @@ impl Player {
                 assert_eq!(heap.check().pooled_slabs, 0);
             }
             Step::AddSlabs(most) => {
-                let slabs = heap.absent_slabs(most);
+                let slabs = heap.absent_slabs(0, most);
                 if !slabs.is_empty() {
                     heap.add_slabs(slabs);
                 }

@@ -9,7 +9,10 @@ use std::rc::Rc;
 use warpslab::internals::validate::{Census, Corruption, validate};
 use warpslab_device::internals::class::Class;
 use warpslab_device::internals::geometry::Geometry;
-use warpslab_device::internals::metadata::{Control, Layout};
+use warpslab_device::internals::growth::Progress;
+use warpslab_device::internals::mark::Mark;
+use warpslab_device::internals::metadata::{Address, Control, Entry, Layout};
+use warpslab_device::internals::slab::State;
 use warpslab_device::internals::{Native, Platform, RawHeap, Settings};
 
 use crate::machine::{Sim, lane};
@@ -148,37 +151,73 @@ impl ShadowHeap {
         vec![metadata..self.slab_memory().end, self.mailbox()..self.mailbox() + MAILBOX_BYTES]
     }
 
-    /// The lowest consecutive slabs without memory, up to `most` of them.
-    pub fn absent_slabs(&self, most: u32) -> Range<u32> {
-        let committed = self.committed.borrow();
-        let first = committed.iter().take_while(|&&committed| committed).count();
-        let count = committed[first..].iter().take_while(|&&committed| !committed).count();
-        first as u32..first as u32 + most.min(count as u32)
+    /// The lowest consecutive slabs without memory from `from` on, up to `most` of them.
+    pub fn absent_slabs(&self, from: u32, most: u32) -> Range<u32> {
+        let committed = &self.committed.borrow()[from as usize..];
+        let skipped = committed.iter().take_while(|&&committed| committed).count();
+        let count = committed[skipped..].iter().take_while(|&&committed| !committed).count();
+        let first = from + skipped as u32;
+        first..first + most.min(count as u32)
     }
 
-    /// Gives absent slabs memory, as the host does before it grants them.
+    /// Gives slabs memory where they have none, as the host does before it grants them.
     pub fn commit(&self, slabs: Range<u32>) {
         for slab in slabs {
-            assert!(!std::mem::replace(&mut self.committed.borrow_mut()[slab as usize], true));
-            // SAFETY: the slab lies in our allocation, and nobody has it.
-            unsafe {
-                (self.layout.slab_start(slab) as *mut u8).write_bytes(GARBAGE, self.plan.slab_bytes)
-            };
+            if !std::mem::replace(&mut self.committed.borrow_mut()[slab as usize], true) {
+                self.scribble(slab);
+            }
         }
+    }
+
+    /// As the host, closes some of the slabs, and takes the memory of those that stay unclaimed.
+    /// Returns how many those were.
+    pub fn give_back(&self, exchange: u32, mut wants: impl FnMut() -> bool) -> usize {
+        // SAFETY: callers name metadata words. Lanes run one at a time, so this is one step for them.
+        let word = |address: Address| unsafe { &mut *(address.get() as *mut u64) };
+        let state = |slab| word(self.layout.entry(slab, Entry::State));
+        if Progress(*word(self.layout.control(Control::Growth))).has_adders() {
+            return 0;
+        }
+        let is_unused = |&slab: &u32| {
+            self.committed.borrow()[slab as usize] && State(*state(slab)).is_unclaimed()
+        };
+        let mut chosen: Vec<_> =
+            (0..self.plan.slabs).filter(is_unused).filter(|_| wants()).collect();
+        let mark = Mark::closed_after(exchange);
+        lane::sleep(2000);
+        chosen.iter().for_each(|&slab| *state(slab) = State(*state(slab)).with_mark(mark).0);
+        lane::sleep(2000);
+        chosen.retain(|&slab| {
+            State(*state(slab)).is_unclaimed() && State(*state(slab)).mark() == mark
+        });
+        lane::sleep(2000);
+        for &slab in &chosen {
+            self.committed.borrow_mut()[slab as usize] = false;
+            self.scribble(slab);
+        }
+        chosen.len()
+    }
+
+    fn scribble(&self, slab: u32) {
+        let start = self.layout.slab_start(slab) as *mut u8;
+        // SAFETY: the slab lies in our allocation, and nobody has it.
+        unsafe { start.write_bytes(GARBAGE, self.plan.slab_bytes) };
     }
 
     /// Commits absent slabs and adds them to the heap at rest.
     pub fn add_slabs(&self, slabs: Range<u32>) {
         self.commit(slabs.clone());
-        // SAFETY: `commit` has checked that they were absent.
-        unsafe { self.raw::<Native>().add_slabs(slabs.start, slabs.len() as u32) };
+        // SAFETY: they have memory now.
+        unsafe { self.raw::<Native>().add_slabs(slabs.start, slabs.len() as u32, None) };
     }
 
     /// Takes every slab that it can out of the heap at rest, and returns those.
     pub fn trim(&self) -> Vec<u32> {
         let raw = self.raw::<Native>();
         raw.gather_unused_slabs();
-        let removed: Vec<_> = (0..self.plan.slabs).filter(|&s| raw.remove_slabs(s, 1)).collect();
+        let removed: Vec<_> = (0..self.plan.slabs)
+            .filter(|&s| self.committed.borrow()[s as usize] && raw.remove_slabs(s, 1))
+            .collect();
         removed.iter().for_each(|&slab| self.committed.borrow_mut()[slab as usize] = false);
         removed
     }

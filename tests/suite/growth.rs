@@ -85,13 +85,16 @@ fn strings_grow_a_default_heap_and_a_trim_returns_it(rig: &Rig) {
     let mut heap = heap.unwrap();
     for _ in 0..2 {
         let chunks = rig.stamped(&heap, strings, &[100]);
-        rig.finish(&heap, &chunks);
         let grown = committed(&heap);
         assert!(grown >= strings * 100);
+        rig.assert_stamped(&chunks);
+        rig.free(&heap, &chunks);
 
+        // The heap may have begun to give memory back by itself.
         let returned = heap.trim().unwrap();
+        rig.assert_empty(&heap);
         let statistics = heap.statistics().unwrap();
-        assert_eq!(statistics.committed_bytes, grown - returned);
+        assert!(statistics.committed_bytes <= grown - returned);
         let granule = (cap / 8).max(2 * MIB);
         assert!(
             statistics.committed_bytes <= cap + statistics.metadata_bytes + granule,

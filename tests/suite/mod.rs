@@ -26,6 +26,7 @@ mod map;
 mod misuse;
 mod placement;
 mod rig;
+mod sharing;
 mod stack;
 mod statistics;
 mod whole_card;
@@ -51,6 +52,7 @@ pub const ON_BOTH: &[Tests] = &[
     map::TESTS,
     misuse::TESTS,
     placement::TESTS,
+    sharing::TESTS,
     stack::TESTS,
     statistics::TESTS,
 ];

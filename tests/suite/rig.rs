@@ -135,9 +135,13 @@ impl Rig {
     /// One thread for each of `chunks` makes a call on a heap. Both of those lists repeat.
     pub fn call(&self, heaps: &[&Heap], calls: &[Call], chunks: &[u64]) -> Vec<u64> {
         let heaps: Vec<_> = heaps.iter().map(|heap| heap.raw_ref()).collect();
+        self.call_handles(&heaps, calls, chunks)
+    }
+
+    pub fn call_handles(&self, heaps: &[u64], calls: &[Call], chunks: &[u64]) -> Vec<u64> {
         let calls: Vec<_> = calls.iter().map(|call| call.to_words()).collect();
         let (heaps, calls, results) =
-            (self.upload(&heaps), self.upload(&calls), self.upload(chunks));
+            (self.upload(heaps), self.upload(&calls), self.upload(chunks));
         let workload =
             Calls { heaps: array(&heaps), calls: array(&calls), chunks: array(&results) };
         // SAFETY: the heaps and arrays outlive the run, and tests pass their own chunks.

@@ -36,7 +36,6 @@ fn a_heap_whose_card_fills_up_says_so_and_recovers(rig: &Rig) {
     assert_eq!(overfill(rig, &heap, 2 * GIB), FailureCause::DeviceFull);
 
     drop(ballast);
-    heap.synchronize().unwrap();
     rig.malloc(&heap, 2 * GIB / MIB, &[MIB]);
 }
 

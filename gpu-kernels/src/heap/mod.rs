@@ -65,7 +65,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     pub fn malloc(self, size: usize) -> *mut u8 {
         // Before the group is formed: its lanes may name heaps of both kinds.
-        if self.layout().is_checked() {
+        if !self.layout().is_ordinary() {
             return self.checked_allocate(size, Terms::PLAIN) as *mut u8;
         }
         let address = match Callers::<P>::enter() {
@@ -80,7 +80,7 @@ impl<P: Platform> RawHeap<P> {
     /// As for [`HeapRef::free`](crate::HeapRef::free).
     #[inline(always)]
     pub unsafe fn free(self, chunk: *mut u8) {
-        if self.layout().is_checked() {
+        if !self.layout().is_ordinary() {
             return self.checked_free(chunk as usize);
         }
         match Callers::<P>::enter() {
@@ -93,7 +93,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline]
     pub fn calloc(self, count: usize, size: usize) -> *mut u8 {
         let bytes = count.saturating_mul(size);
-        if self.layout().is_checked() {
+        if !self.layout().is_ordinary() {
             return self.checked_allocate(bytes, Terms::ZEROED) as *mut u8;
         }
         let chunk = self.malloc(bytes);
@@ -112,7 +112,7 @@ impl<P: Platform> RawHeap<P> {
             self.record_bad_alignment(size);
             return null_mut();
         }
-        if self.layout().is_checked() {
+        if !self.layout().is_ordinary() {
             return self.checked_allocate(size, Terms::aligned(alignment)) as *mut u8;
         }
         // A chunk is aligned to every power of two that divides its requested size.
@@ -123,7 +123,7 @@ impl<P: Platform> RawHeap<P> {
     /// As for [`HeapRef::realloc`](crate::HeapRef::realloc).
     #[inline]
     pub unsafe fn realloc(self, chunk: *mut u8, size: usize) -> *mut u8 {
-        if self.layout().is_checked() {
+        if !self.layout().is_ordinary() {
             return self.checked_realloc(chunk as usize, size) as *mut u8;
         }
         // SAFETY: the caller's promise.
@@ -147,7 +147,7 @@ impl<P: Platform> RawHeap<P> {
     /// As for [`HeapRef::usable_size`](crate::HeapRef::usable_size).
     #[inline]
     pub unsafe fn usable_size(self, chunk: *const u8) -> usize {
-        if self.layout().is_checked() {
+        if !self.layout().is_ordinary() {
             return self.checked_size(chunk as usize);
         }
         let (_, _, descriptor) = self.describe(chunk as usize);

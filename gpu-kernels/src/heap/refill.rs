@@ -17,7 +17,7 @@ use super::RawHeap;
 use super::slab::Reservation;
 use crate::layout::class::{Class, Shape};
 use crate::layout::metadata::Control;
-use crate::layout::slab::State;
+use crate::layout::slab::{Role, State};
 use crate::layout::slot::{Batching, Delivery, Offer, Ticket};
 use crate::platform::Platform;
 use crate::sync::group::Group;
@@ -218,13 +218,20 @@ impl<P: Platform> RawHeap<P> {
                 return reservation;
             }
         }
-        let mut slab = if cached { self.metadata.take_cached() } else { None };
-        if slab.is_some() {
-            self.metadata.control(Control::CacheHits).count(1);
-        } else if pooled != 0 {
-            slab = pool.take(1);
+        // A turn fails if the host has closed its slab, which then leaves the cache or the pool.
+        loop {
+            let mut slab = if cached { self.metadata.take_cached() } else { None };
+            if slab.is_some() {
+                self.metadata.control(Control::CacheHits).count(1);
+            } else if pooled != 0 {
+                slab = pool.take(1);
+            }
+            let Some(slab) = slab else { return Reservation::NONE };
+            let reservation = self.open(slab, class, shape, wanted);
+            if !reservation.is_none() || !self.observe(slab, 0).is(Role::Absent) {
+                return reservation;
+            }
         }
-        slab.map_or(Reservation::NONE, |slab| self.open(slab, class, shape, wanted))
     }
 
     #[inline(never)]

@@ -6,20 +6,25 @@
 //! or adding slabs. A refusal is stored with its epoch, and while that stands, further requests are
 //! refused without a search.
 //!
+//! A refusal in a heap that has slabs without memory saves the search, but not the question to the
+//! host: memory that it denied a moment ago may be free now.
+//!
 //! The epoch word has a wrapping version in its top 40 bits, and in the low 24 the number of
-//! threads that are clearing flags. A stored refusal has the same version, and in the low 24 bits
-//! the number of consecutive slabs that could not be had.
+//! threads that are clearing flags. A stored refusal has the same version, in bit 20 whether growth
+//! would help, and in the low 20 bits the number of consecutive slabs that could not be had.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::RawHeap;
 use crate::layout::class::Class;
+use crate::layout::log::Cause;
 use crate::layout::metadata::{Control, Header};
 use crate::platform::Platform;
 use crate::supply::growth::{Growth, Progress};
 
 const NEXT_VERSION: u64 = 1 << 24;
 const LOW_FIELD: u64 = NEXT_VERSION - 1;
+const MAY_GROW: u64 = 1 << 20;
 
 /// The pause before a refusal is final: about 4 microseconds on a GPU. A stale group's addition
 /// can make a slab look exactly full, and it is undone within that time unless the group stalls.
@@ -31,9 +36,30 @@ const ADDING_PAUSE: u32 = 160;
 /// What one search of the slab table came to.
 pub(super) enum Search<T> {
     Found(T),
+    Missed(Lack),
+}
+
+/// What a search that found no room saw instead.
+#[derive(Clone, Copy)]
+pub(super) struct Lack {
     /// There may be room, but another thread is moving it.
-    InTransit,
-    NoRoom,
+    pub(super) in_transit: bool,
+    /// The lowest slab from which a grant would make room, or `u32::MAX`.
+    pub(super) start: u32,
+}
+
+impl Lack {
+    pub(super) const NO_ROOM: Self = Self { in_transit: false, start: u32::MAX };
+
+    #[inline(always)]
+    pub(super) fn note_start(&mut self, slab: u32) {
+        self.start = self.start.min(slab);
+    }
+
+    #[inline(always)]
+    pub(super) fn growth_start(self) -> Option<u32> {
+        (self.start != u32::MAX).then_some(self.start)
+    }
 }
 
 impl<P: Platform> RawHeap<P> {
@@ -50,9 +76,12 @@ impl<P: Platform> RawHeap<P> {
         search: impl Fn(bool) -> Search<T>,
     ) -> Option<T> {
         // The flags slow `free` down, so they wait until the heap has failed to grow.
-        let mut witness = false;
+        let (mut witness, mut asked) = (false, false);
         let (mut attempt, mut at_first) = (0, None);
-        while attempt < P::REFUSAL_PATIENCE && !self.refusal_stands(class, slabs) {
+        while attempt < P::REFUSAL_PATIENCE {
+            if self.refusal_stands(class, slabs) {
+                return None;
+            }
             let epoch = self.epoch();
             let progress = self.metadata.growth_progress();
             if after_growth.is_some() {
@@ -66,30 +95,35 @@ impl<P: Platform> RawHeap<P> {
                     continue;
                 }
             }
-            let settled = match search(witness) {
+            let lack = match search(witness) {
                 Search::Found(room) => return Some(room),
-                Search::InTransit => false,
-                Search::NoRoom => !progress.adding(),
+                Search::Missed(lack) => lack,
             };
+            let settled = !lack.in_transit && !progress.adding();
             // Room in transit gets a few turns to arrive before the heap grows instead.
             let patient =
                 if progress.adding() { P::REFUSAL_PATIENCE / 2 } else { P::REFUSAL_PATIENCE / 64 };
+            // The host may have closed slabs since a search that saw none to ask for.
+            witness &= asked || lack.growth_start().is_none();
             if !witness && (settled || attempt >= patient) {
                 // Growth is progress, and finite, so it costs no patience.
-                witness = !self.grow(progress, slabs);
+                asked = lack.growth_start().is_some();
+                witness = !(asked && self.grow(progress, lack.start, slabs));
                 continue;
             }
-            if settled && self.confirm_refusal(class, slabs, epoch) {
-                break;
+            if settled && self.confirm_refusal(class, slabs, epoch, lack) {
+                return None;
             }
             witness &= self.metadata.growth_progress().exchange() == progress.exchange();
             P::pause(attempt);
             attempt += 1;
         }
+        self.note_cause(Cause::Stalled);
         None
     }
 
-    /// Whether a request for `slabs` or fewer was refused, and no room has appeared since.
+    /// Whether a request for `slabs` or fewer was refused, no room has appeared since, and the heap
+    /// still cannot grow.
     #[inline(never)]
     pub(super) fn refusal_stands(self, class: Class, slabs: u32) -> bool {
         // Pairs with the release in `withdraw_refusals`: if our own `free` found the flag cleared
@@ -97,9 +131,22 @@ impl<P: Platform> RawHeap<P> {
         P::acquire_fence();
         // Relaxed: a stale refusal has an older epoch.
         let refusal = self.metadata.header(class, Header::Refusal).load(Relaxed);
-        self.epoch() == refusal & !LOW_FIELD
-            && (1..=slabs.into()).contains(&(refusal & LOW_FIELD))
-            && !self.metadata.grant_is_waiting()
+        let refused = (refusal & (MAY_GROW - 1)) as u32;
+        if !(self.epoch() == refusal & !LOW_FIELD && (1..=slabs).contains(&refused)) {
+            return false;
+        }
+        refusal & MAY_GROW == 0 || !self.grow_after_refusal(class, refusal)
+    }
+
+    /// Whether the heap has grown since a refusal that rests on the host's answer.
+    #[inline(never)]
+    fn grow_after_refusal(self, class: Class, refusal: u64) -> bool {
+        let progress = self.metadata.growth_progress();
+        // Relaxed: a hint, since a grant from anywhere voids the refusal.
+        let start = self.metadata.header(class, Header::GrowthStart).load(Relaxed) as u32;
+        progress.adding()
+            || self.epoch() != refusal & !LOW_FIELD
+            || self.grow(progress, start, (refusal & (MAY_GROW - 1)) as u32)
     }
 
     /// Voids all refusals, and clears the `SEEN` flags of `slab` that are no longer true.
@@ -126,31 +173,45 @@ impl<P: Platform> RawHeap<P> {
 
     /// Stores a refusal, unless the epoch has moved on from the one read before the search.
     #[inline(never)]
-    fn confirm_refusal(self, class: Class, slabs: u32, epoch: u64) -> bool {
+    fn confirm_refusal(self, class: Class, slabs: u32, epoch: u64, lack: Lack) -> bool {
         P::pause(CONFIRMATION_PAUSE);
         // As in `refusal_stands`, for the flags that the search found cleared.
         P::acquire_fence();
         let confirmed = epoch & LOW_FIELD == 0 && self.epoch() == epoch;
         if confirmed {
-            self.metadata.header(class, Header::Refusal).store(epoch | u64::from(slabs));
+            let mut refusal = epoch | u64::from(slabs);
+            if let Some(start) = lack.growth_start() {
+                self.metadata.header(class, Header::GrowthStart).store(start.into());
+                refusal |= MAY_GROW;
+            } else {
+                self.note_cause(Cause::Full);
+            }
+            self.metadata.header(class, Header::Refusal).store(refusal);
         }
         confirmed
     }
 
-    /// Whether the heap has grown since `seen`, after asking the host if need be.
+    /// Whether the heap has grown since `seen`, after asking the host for `slabs` from `start`.
     #[inline(never)]
-    fn grow(self, seen: Progress, slabs: u32) -> bool {
-        match self.metadata.request_growth(seen, slabs) {
-            Growth::Impossible => return false,
+    fn grow(self, seen: Progress, start: u32, slabs: u32) -> bool {
+        match self.metadata.request_growth(seen, start, slabs) {
+            Growth::Impossible(cause) => {
+                self.note_cause(cause);
+                return false;
+            }
             Growth::ByAnother => {}
             Growth::Granted(grant) => {
-                // SAFETY: the host grants only absent slabs that it has committed, and each grant
-                // is taken up once.
-                unsafe { self.add_slabs(grant.first(), grant.count()) };
+                // SAFETY: the host grants only slabs that it has committed.
+                unsafe { self.add_slabs(grant.first(), grant.count(), Some(grant.exchange())) };
                 self.metadata.finish_growth();
             }
         }
         true
+    }
+
+    #[inline(always)]
+    fn note_cause(self, cause: Cause) {
+        self.metadata.control(Control::LastCause).store(cause as u64);
     }
 
     #[inline(always)]

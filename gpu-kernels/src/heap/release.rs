@@ -27,7 +27,7 @@ impl<P: Platform> RawHeap<P> {
         let (slab, offset, descriptor) = self.describe(address);
         if offset == 0 && descriptor.run_slabs() != 0 {
             self.release_run(slab, descriptor.run_slabs());
-        } else if descriptor.class().is_none() && address != 0 && self.layout().0 != 0 {
+        } else if descriptor.class().is_none() && address != 0 && self.layout().base() != 0 {
             self.metadata.control(Control::ForeignFrees).count(1);
         }
         self.release_chunks(group, slab, offset, descriptor);

@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
+use crate::layout::mark::Mark;
 use crate::layout::metadata::{Control, Entry, Header, WHOLE_SLABS};
 use crate::layout::slab::{Descriptor, Role, State};
 use crate::platform::Platform;
@@ -14,7 +15,7 @@ impl<P: Platform> RawHeap<P> {
     /// The address of a run of at least `size` bytes, or 0.
     #[inline(never)]
     pub(super) fn allocate_run(self, size: usize) -> usize {
-        if size == 0 || self.layout().0 == 0 {
+        if size == 0 || self.layout().base() == 0 {
             return 0;
         }
         let found = self.slabs_for(size).and_then(|slabs| Some((self.take_run(slabs)?, slabs)));
@@ -22,7 +23,6 @@ impl<P: Platform> RawHeap<P> {
             self.record_failure(size, 1);
             return 0;
         };
-        self.join_run(first, slabs);
         self.metadata.descriptor(first).store(Descriptor::of_run(slabs).0);
         self.metadata.header(WHOLE_SLABS, Header::Allocations).count(1);
         self.layout().slab_start(first)
@@ -47,10 +47,10 @@ impl<P: Platform> RawHeap<P> {
             self.leave_run(first + slabs, old_slabs - slabs);
         } else if slabs > old_slabs {
             let (next, more) = (first + old_slabs, slabs - old_slabs);
-            if first + slabs > self.extent() || !self.metadata.pool().take_range(next, more) {
+            let fits = first + slabs <= self.extent();
+            if !(fits && self.metadata.pool().take_range(next, more) && self.join_run(next, more)) {
                 return false;
             }
-            self.join_run(next, more);
         }
         self.metadata.descriptor(first).store(Descriptor::of_run(slabs).0);
         true
@@ -65,7 +65,7 @@ impl<P: Platform> RawHeap<P> {
             .then_some(slabs as u32)
     }
 
-    /// Becomes the sole holder of `slabs` consecutive slabs, and returns the first.
+    /// Makes a run of `slabs` consecutive slabs, and returns the first.
     #[inline(never)]
     fn take_run(self, slabs: u32) -> Option<u32> {
         if self.refusal_stands(WHOLE_SLABS, slabs) {
@@ -79,6 +79,7 @@ impl<P: Platform> RawHeap<P> {
         if is_short
             && pool.len() >= slabs
             && let Some(first) = pool.take(slabs).or_else(|| pool.take_lowest(slabs, step))
+            && self.join_run(first, slabs)
         {
             return Some(first);
         }
@@ -87,13 +88,23 @@ impl<P: Platform> RawHeap<P> {
         })
     }
 
-    /// Makes unused slabs, which the caller alone holds, part of a run.
+    /// Makes unused slabs, which the caller alone holds, part of a run. If the host has closed any,
+    /// it gives all of them up and fails.
     #[inline(never)]
-    fn join_run(self, first: u32, slabs: u32) {
-        self.change_roles(first, slabs, Role::Unused, Role::Run);
+    pub(super) fn join_run(self, first: u32, slabs: u32) -> bool {
+        let marks = self.change_roles(first, slabs, Role::Unused, Role::Run);
+        if marks.is_closed() {
+            self.change_roles(first, slabs, Role::Run, Role::Unused);
+            (first..first + slabs).for_each(|slab| self.shed_if_closed(slab));
+            self.advance_epoch();
+            return false;
+        }
+        // Pairs with the release in `reopen`, if that cleared a mark while the slab lay unused.
+        P::acquire_fence();
         // Relaxed: a statistic.
         let in_use = self.metadata.control(Control::SlabsInUse).add(slabs.into(), Relaxed);
         self.metadata.control(Control::PeakSlabsInUse).raise_to(in_use + u64::from(slabs));
+        true
     }
 
     /// Gives slabs of the caller's run to the pool.
@@ -106,13 +117,16 @@ impl<P: Platform> RawHeap<P> {
         self.advance_epoch();
     }
 
-    /// Changes the role of slabs that the caller alone holds, and forgets what they contain.
+    /// Changes the role of slabs that the caller alone holds, and forgets what they contain. Returns
+    /// the union of their marks.
     #[inline(always)]
-    pub(super) fn change_roles(self, first: u32, slabs: u32, from: Role, to: Role) {
+    pub(super) fn change_roles(self, first: u32, slabs: u32, from: Role, to: Role) -> Mark {
+        let mut states = 0;
         for slab in first..first + slabs {
             // Relaxed: the pool passes the slab on; a search that misses the change tries again.
-            self.metadata.state(slab).add(State::role_change(from, to), Relaxed);
+            states |= self.metadata.state(slab).add(State::role_change(from, to), Relaxed);
             self.metadata.entry(slab, Entry::ZeroTail).store(0);
         }
+        State(states).mark()
     }
 }

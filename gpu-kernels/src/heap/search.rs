@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
 use super::refill::Redeemed;
-use super::refusal::Search;
+use super::refusal::{Lack, Search};
 use super::slab::Reservation;
 use crate::layout::class::Class;
 use crate::layout::metadata::{Control, Header};
@@ -29,7 +29,7 @@ impl<P: Platform> RawHeap<P> {
         let capacity = self.shape(class).capacity;
         for slab in self.slabs_from_rover(class) {
             let state = self.observe(slab, 0);
-            if state.is(Role::Chunks(class)) && state.count() < capacity {
+            if state.serves(class) && state.count() < capacity {
                 let reservation = self.adopt(slab, class, wanted);
                 if !reservation.is_none() {
                     self.metadata.header(class, Header::SearchRover).store(slab.into());
@@ -48,42 +48,46 @@ impl<P: Platform> RawHeap<P> {
         if !reservation.is_none() {
             return Search::Found(reservation);
         }
-        let mut outcome = Search::NoRoom;
+        let mut lack = self.lack_beyond(self.extent(), 1);
         for slab in self.slabs_from_rover(class) {
-            let Some(reservation) = self.try_any_room(slab, class, wanted, witness) else {
+            let state = self.observe(slab, 0);
+            if state.needs_grant() {
+                lack.note_start(slab);
+                continue;
+            }
+            let Some(reservation) = self.try_any_room(slab, state, class, wanted, witness) else {
                 continue;
             };
             if !reservation.is_none() {
                 self.metadata.header(class, Header::SearchRover).store(slab.into());
                 return Search::Found(reservation);
             }
-            outcome = Search::InTransit;
+            lack.in_transit = true;
         }
-        outcome
+        Search::Missed(lack)
     }
 
-    /// `None` if the slab has no room for `class`; otherwise what came of trying to use it.
+    /// `None` if a slab that is as `state` has no room for `class`; otherwise what came of trying
+    /// to use it.
     #[inline(always)]
     fn try_any_room(
         self,
         slab: u32,
+        mut state: State,
         class: Class,
         wanted: u32,
         witness: bool,
     ) -> Option<Reservation> {
-        let mut state = self.observe(slab, 0);
         if witness && let Role::Chunks(own) = state.role() {
-            state = self.observe(
-                slab,
-                if own == class { State::SEEN_FULL } else { 0 } | State::SEEN_OCCUPIED,
-            );
-            if !state.is(Role::Chunks(own)) {
+            let full = if state.serves(class) { State::SEEN_FULL } else { 0 };
+            state = self.observe(slab, full | State::SEEN_OCCUPIED);
+            if !state.is(Role::Chunks(own)) || state.serves(class) != (full != 0) {
                 return Some(Reservation::NONE);
             }
         }
         let held = match state.role() {
             Role::Absent | Role::Run => return None,
-            Role::Chunks(own) if own == class => {
+            Role::Chunks(_) if state.serves(class) => {
                 return match state.count().cmp(&self.shape(class).capacity) {
                     core::cmp::Ordering::Less => Some(self.adopt(slab, class, wanted)),
                     core::cmp::Ordering::Equal => None,
@@ -102,12 +106,15 @@ impl<P: Platform> RawHeap<P> {
         })
     }
 
-    /// Moves every unused or empty slab to the pool, and takes `slabs` consecutive ones from it:
-    /// from a multiple of `step` if there are such, and otherwise from anywhere.
+    /// Moves every unused or empty slab to the pool, and makes a run of `slabs` from it: at a
+    /// multiple of `step` if it can, and otherwise anywhere.
     #[inline(never)]
     pub(super) fn search_for_run(self, slabs: u32, step: u32, witness: bool) -> Search<u32> {
-        let (mut streak, mut fits, mut fits_in_step) = (0, false, false);
-        for slab in 0..self.extent() {
+        let (mut fits, mut fits_in_step, mut lack) = (false, false, Lack::NO_ROOM);
+        // The slabs up to here that are free, and those that would be after a grant.
+        let (mut streak, mut vacant) = (0, 0);
+        let extent = self.extent();
+        for slab in 0..extent {
             let mut state = self.observe(slab, 0);
             if witness && matches!(state.role(), Role::Chunks(_)) {
                 state = self.observe(slab, State::SEEN_OCCUPIED);
@@ -116,16 +123,42 @@ impl<P: Platform> RawHeap<P> {
             if empty && self.retire(slab, state) {
                 self.metadata.pool().give(slab, 1);
             }
-            streak = if empty || state.is(Role::Unused) { streak + 1 } else { 0 };
+            self.shed_pooled(slab, state);
+            let free = empty || state.is(Role::Unused);
+            vacant = if free || state.is(Role::Absent) { vacant + 1 } else { 0 };
+            streak = if free && !state.needs_grant() { streak + 1 } else { 0 };
             fits |= streak >= slabs;
             fits_in_step |= streak >= slabs && (slab + 1 - slabs).is_multiple_of(step);
+            if vacant >= slabs && streak < slabs {
+                lack.note_start(slab + 1 - slabs);
+            }
         }
-        if !fits {
-            return Search::NoRoom;
+        if lack.growth_start().is_none() && vacant < slabs {
+            lack = self.lack_beyond(extent - vacant, slabs);
         }
-        self.metadata.flush_cache();
-        let step = if fits_in_step { step } else { 1 };
-        self.metadata.pool().take_lowest(slabs, step).map_or(Search::InTransit, Search::Found)
+        if fits {
+            self.metadata.flush_cache();
+            let step = if fits_in_step { step } else { 1 };
+            match self.metadata.pool().take_lowest(slabs, step) {
+                Some(first) if self.join_run(first, slabs) => return Search::Found(first),
+                _ => lack.in_transit = true,
+            }
+        }
+        if lack.in_transit && lack.growth_start().is_none() {
+            lack.start = self.lack_beyond(extent, slabs).start;
+        }
+        Search::Missed(lack)
+    }
+
+    /// No room, unless `slabs` from `start` lie within the heap's limit.
+    #[inline(always)]
+    fn lack_beyond(self, start: u32, slabs: u32) -> Lack {
+        let mut lack = Lack::NO_ROOM;
+        // Relaxed: constant.
+        if u64::from(start + slabs) <= self.metadata.control(Control::SlabCount).load(Relaxed) {
+            lack.note_start(start);
+        }
+        lack
     }
 
     /// A slab's state, with `flags` set on it first.

@@ -5,10 +5,14 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::RawHeap;
 use super::bitmap::Bits;
 use crate::layout::class::{Class, Shape};
+use crate::layout::mark::Mark;
 use crate::layout::metadata::{Control, Entry, Header};
 use crate::layout::slab::{Descriptor, Role, State};
 use crate::platform::Platform;
 use crate::sync::group::Group;
+
+/// What a holder adds to the count while it opens a slab, so that the host leaves the memory there.
+const CLAIM: u64 = 1;
 
 /// The right to claim up to 32 bits of a slab's bitmap.
 ///
@@ -98,7 +102,7 @@ impl<P: Platform> RawHeap<P> {
         wanted: u32,
     ) -> bool {
         let count = before.count() + wanted;
-        let fits = before.is(Role::Chunks(class))
+        let fits = before.serves(class)
             & (count <= shape.capacity)
             & before.next_bits(wanted, shape).is_some();
         if !(fits & before.completes_batch(wanted, shape)) {
@@ -156,15 +160,25 @@ impl<P: Platform> RawHeap<P> {
     }
 
     /// Makes an unused slab, which the caller alone holds, an active slab of `class`, and reserves
-    /// from it.
+    /// from it. If the host has closed the slab, it becomes absent instead.
     #[inline(always)]
     pub(super) fn open(self, slab: u32, class: Class, shape: Shape, wanted: u32) -> Reservation {
+        // Acquire: pairs with the release in `add_slabs`, if that reopened the slab in our hands.
+        let claimed = State(self.metadata.state(slab).add(CLAIM, Acquire));
+        // Relaxed: taking the slab acquired its last holder's writes.
+        let mut known = self.metadata.entry(slab, Entry::ZeroTail).load(Relaxed) as u32;
+        if claimed.mark() != Mark::NONE {
+            if !self.recover(slab, claimed) {
+                return Reservation::NONE;
+            }
+            known = 0;
+        }
         // Relaxed: a statistic.
         let others_in_use = self.metadata.control(Control::SlabsInUse).add(1, Relaxed);
         self.metadata.descriptor(slab).store(Descriptor::of_class(class, shape).0);
-        self.prepare_bitmap(slab, shape);
+        self.prepare_bitmap(slab, shape, known);
         // An unused slab is never active, so the flag can be added.
-        let opening = State::role_change(Role::Unused, Role::Chunks(class)) + State::ACTIVE;
+        let opening = State::role_change(Role::Unused, Role::Chunks(class)) + State::ACTIVE - CLAIM;
         // Release: pairs with the acquire in `add_reservation`.
         let before = self.metadata.state(slab).add(opening + State::reservation(wanted), Release);
         self.metadata.control(Control::PeakSlabsInUse).raise_to(others_in_use + 1);
@@ -180,13 +194,24 @@ impl<P: Platform> RawHeap<P> {
         reservation
     }
 
-    /// Zeroes what the last class did not leave zero. An empty slab's bitmap is all zero, and that
-    /// of a class with chunks at least as large lies inside it.
+    /// Goes on from a claim that found a mark on an unused slab, and says whether the claim stands.
+    #[inline(never)]
+    fn recover(self, slab: u32, claimed: State) -> bool {
+        // Relaxed: the memory is not touched, or else our claim keeps it until the slab is open.
+        if claimed.mark().is_closed() {
+            self.metadata.state(slab).sub(CLAIM, Relaxed);
+            self.shed_if_closed(slab);
+            return false;
+        }
+        self.metadata.state(slab).clear_bits(State::LOST, Relaxed);
+        true
+    }
+
+    /// Zeroes what the last class did not leave zero, by the `known` value of [`Entry::ZeroTail`].
+    /// An empty slab's bitmap is all zero, and that of a class with chunks at least as large lies
+    /// inside it.
     #[inline(always)]
-    fn prepare_bitmap(self, slab: u32, shape: Shape) {
-        let zero_tail = self.metadata.entry(slab, Entry::ZeroTail);
-        // Relaxed: taking the slab acquired its last holder's writes.
-        let known = zero_tail.load(Relaxed) as u32;
+    fn prepare_bitmap(self, slab: u32, shape: Shape, known: u32) {
         let zero_words = known.saturating_sub(1);
         if zero_words < shape.tail_words() {
             self.bitmap(slab, shape).zero_from(zero_words);
@@ -195,7 +220,7 @@ impl<P: Platform> RawHeap<P> {
             self.metadata.control(Control::ZeroingsSkipped).count(1);
         }
         // Chunks may overwrite everything outside the new bitmap.
-        zero_tail.store(u64::from(shape.tail_words()) + 1);
+        self.metadata.entry(slab, Entry::ZeroTail).store(u64::from(shape.tail_words()) + 1);
     }
 
     /// Having added `wanted` to a slab whose state was `before`, undoes what it has no room for.
@@ -208,11 +233,8 @@ impl<P: Platform> RawHeap<P> {
         wanted: u32,
     ) -> Reservation {
         let shape = self.shape(class);
-        let room = if before.is(Role::Chunks(class)) {
-            shape.capacity.saturating_sub(before.count())
-        } else {
-            0
-        };
+        let room =
+            if before.serves(class) { shape.capacity.saturating_sub(before.count()) } else { 0 };
         let kept = wanted.min(room);
         if kept < wanted {
             self.undo_reservation(slab, wanted - kept);
@@ -250,7 +272,7 @@ impl<P: Platform> RawHeap<P> {
         if refuted != 0 {
             self.withdraw_refusals(slab, refuted);
         }
-        if state.has(State::ACTIVE) || state.count() > shape.roomy_count() {
+        if state.is_on_offer() || state.count() > shape.roomy_count() {
             return;
         }
         if state.count() != 0 {
@@ -268,7 +290,7 @@ impl<P: Platform> RawHeap<P> {
             let (Role::Chunks(class), 0) = (state.role(), state.count()) else { return false };
             // Acquire: pairs with the release of every count in `release`, so that all use of the
             // chunks and the bitmap comes before the slab's next use.
-            match self.metadata.state(slab).compare_and_swap(state.0, State::retired().0, Acquire) {
+            match self.metadata.state(slab).compare_and_swap(state.0, state.retired().0, Acquire) {
                 Ok(()) => break class,
                 Err(current) => state = State(current),
             }

@@ -1,12 +1,13 @@
 //! What a heap's owner does to it. None of this touches a slab's memory, so it also works on a
 //! copy of the metadata.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::RawHeap;
 use crate::layout::class::Class;
-use crate::layout::metadata::Control;
-use crate::layout::slab::Role;
+use crate::layout::mark::Mark;
+use crate::layout::metadata::{Control, Entry};
+use crate::layout::slab::{Role, State};
 use crate::layout::slot::Batching;
 use crate::platform::Platform;
 
@@ -22,6 +23,8 @@ pub struct Settings {
     pub mailbox: u64,
     /// How long a request waits for the host to grow the heap, or 0 if it never does.
     pub growth_wait_ns: u64,
+    /// The address of the host's word for [`Control::Stranger`], or 0.
+    pub stranger: u64,
     /// The address of the host's log, or 0.
     pub log: u64,
     /// Whether a request traps instead of getting null. That needs a log.
@@ -40,7 +43,7 @@ impl<P: Platform> RawHeap<P> {
     pub unsafe fn format(self, settings: Settings) {
         let control = |word| self.metadata.control(word);
         control(Control::SlabCount).store(settings.slab_count.into());
-        control(Control::AbsentSlabs).store(settings.slab_count.into());
+        control(Control::Stranger).store(settings.stranger);
         control(Control::Mailbox).store(settings.mailbox);
         control(Control::GrowthWait).store(settings.growth_wait_ns);
         control(Control::Log).store(settings.log);
@@ -58,36 +61,102 @@ impl<P: Platform> RawHeap<P> {
         }
     }
 
-    /// Makes `count` slabs from `first` available.
+    /// Makes `count` slabs from `first` available, as far as they are absent or closed. If they come
+    /// from the grant of an `exchange`, those that the host has closed since are left out.
     ///
     /// # Safety
-    /// They are absent slabs of this heap, whose memory has been committed.
+    /// They are slabs of this heap, whose memory has been committed.
     #[inline(never)]
-    pub unsafe fn add_slabs(self, first: u32, count: u32) {
+    pub unsafe fn add_slabs(self, first: u32, count: u32, exchange: Option<u32>) {
         self.metadata.control(Control::Extent).raise_to((first + count).into());
-        self.change_roles(first, count, Role::Absent, Role::Unused);
-        // Relaxed: a hint.
-        self.metadata.control(Control::AbsentSlabs).sub(count.into(), Relaxed);
-        self.metadata.pool().give(first, count);
+        // Neighbours tend to be alike, so each state is the guess for the next.
+        let (mut state, mut held_from) = (State(0), first);
+        for slab in first..first + count {
+            state = self.reopen(slab, state, exchange);
+            if !state.is(Role::Absent) || is_newer(state, exchange) {
+                self.give_added(held_from, slab);
+                held_from = slab + 1;
+            } else if slab % 64 == 63 {
+                // The groups that wait can start on these.
+                self.give_added(held_from, slab + 1);
+                held_from = slab + 1;
+            }
+        }
+        self.give_added(held_from, first + count);
         self.advance_epoch();
     }
 
-    /// Makes `count` slabs from `first` absent, if all of them are in the pool. Their memory can
-    /// then go back to the driver.
-    pub fn remove_slabs(self, first: u32, count: u32) -> bool {
-        let in_heap = first.checked_add(count).is_some_and(|end| end <= self.extent());
-        let removed = in_heap && self.metadata.pool().take_range(first, count);
-        if removed {
-            self.change_roles(first, count, Role::Unused, Role::Absent);
-            self.metadata.control(Control::AbsentSlabs).count(count.into());
-            // A refusal may rest on the heap being unable to grow.
-            self.advance_epoch();
+    /// Clears a slab's closing, and makes the caller its sole holder if it was absent. Returns the
+    /// state before. `state` is a guess; a retry means that it was wrong.
+    #[inline(always)]
+    fn reopen(self, slab: u32, mut state: State, exchange: Option<u32>) -> State {
+        loop {
+            let reopened = if is_newer(state, exchange) {
+                state
+            } else if state.is(Role::Absent) {
+                // An absent slab has no contents to lose.
+                State(
+                    state.with_mark(Mark::NONE).0 + State::role_change(Role::Absent, Role::Unused),
+                )
+            } else if state.mark().is_closed() {
+                state.with_mark(Mark::LOST)
+            } else {
+                state
+            };
+            // Release: passes the host's commit on to the acquires in `open` and `join_run`.
+            match self.metadata.state(slab).compare_and_swap(state.0, reopened.0, Release) {
+                Ok(()) => return state,
+                Err(current) => state = State(current),
+            }
         }
-        removed
     }
 
-    /// Retires the empty slabs that are still active, and refills the cache with the lowest
-    /// unused slabs, up to as many as it held. The rest end in the pool.
+    #[inline(always)]
+    fn give_added(self, first: u32, end: u32) {
+        if first != end {
+            // Pairs with the release in `shed_if_closed`.
+            P::acquire_fence();
+            self.metadata.pool().give(first, end - first);
+        }
+    }
+
+    /// Gives up an unused slab that the caller alone holds: it becomes absent if the host has closed
+    /// it, and otherwise goes to the pool.
+    #[inline(never)]
+    pub(super) fn shed_if_closed(self, slab: u32) {
+        self.metadata.entry(slab, Entry::ZeroTail).store(0);
+        let mut state = self.observe(slab, 0);
+        // A retry means that a stale group, a grant or the host changed the state.
+        while state.mark().is_closed() {
+            let absent = state.0.wrapping_add(State::role_change(Role::Unused, Role::Absent));
+            // Release: puts our store before the next holder's, by way of the fence in `give_added`.
+            match self.metadata.state(slab).compare_and_swap(state.0, absent, Release) {
+                Ok(()) => return,
+                Err(current) => state = State(current),
+            }
+        }
+        self.metadata.pool().give(slab, 1);
+    }
+
+    /// Makes `count` slabs from `first` absent, if all of them are in the pool or absent already.
+    /// Their memory can then go back to the driver. Only for a heap at rest.
+    pub fn remove_slabs(self, first: u32, count: u32) -> bool {
+        let present =
+            || (first..first + count).filter(|&slab| !self.observe(slab, 0).is(Role::Absent));
+        let removable = present().all(|slab| self.metadata.pool().contains(slab));
+        if removable {
+            for slab in present() {
+                self.metadata.pool().take_range(slab, 1);
+                self.change_roles(slab, 1, Role::Unused, Role::Absent);
+            }
+            // A refusal may rest on the heap having no slab to grow into.
+            self.advance_epoch();
+        }
+        removable
+    }
+
+    /// Retires the empty slabs that are still active, makes the closed ones absent, and refills the
+    /// cache with the lowest unused slabs, up to as many as it held. The rest end in the pool.
     ///
     /// Slabs that are cached side by side keep less memory committed than scattered ones.
     pub fn gather_unused_slabs(self) {
@@ -99,9 +168,29 @@ impl<P: Platform> RawHeap<P> {
         // Relaxed: exact on a heap at rest, and otherwise a harmless estimate.
         let cached = self.metadata.control(Control::CachedSlabs).load(Relaxed) as i64;
         self.metadata.flush_cache();
+        for slab in 0..self.extent() {
+            self.shed_pooled(slab, self.observe(slab, 0));
+        }
         for _ in 0..cached {
             let Some(slab) = self.metadata.pool().take_lowest(1, 1) else { break };
             self.metadata.shelve(slab);
         }
     }
+
+    /// Takes a slab that is as `state` out of the pool, if it is there although closed.
+    #[inline(always)]
+    pub(super) fn shed_pooled(self, slab: u32, state: State) {
+        if state.is(Role::Unused)
+            && state.mark().is_closed()
+            && self.metadata.pool().take_range(slab, 1)
+        {
+            self.shed_if_closed(slab);
+        }
+    }
+}
+
+/// Whether the host closed the slab after it made the grant of `exchange`.
+#[inline(always)]
+fn is_newer(state: State, exchange: Option<u32>) -> bool {
+    exchange.is_some_and(|exchange| state.mark().outdates(exchange))
 }

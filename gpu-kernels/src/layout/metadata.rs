@@ -15,7 +15,10 @@
 //!
 //! Atomics on one cache line take turns, so the words that many threads change lie a line apart.
 
+use core::ops::Range;
+
 use super::class::{CLASS_COUNT, Class, Shape};
+use crate::platform::LAYOUT_VERSION;
 
 const WORD_BYTES: usize = 8;
 const LINE_WORDS: u32 = 16;
@@ -39,8 +42,11 @@ const SLABS_PER_ROW: u32 = 2 * COLUMNS;
 /// The heap-wide words.
 #[derive(Clone, Copy, Debug)]
 pub enum Control {
+    /// The address of a host word, or 0. Device code of another [`LAYOUT_VERSION`] stores its
+    /// version there. Every version since 2 keeps this word, and a handle's base and version bits.
+    Stranger = 0,
     /// The number of slabs, committed or not. Constant.
-    SlabCount = 0,
+    SlabCount,
     /// How many slabs the cache may hold. Constant.
     CacheCapacity,
     /// The address of the host's mailbox, or 0. Constant.
@@ -50,12 +56,14 @@ pub enum Control {
     GrowthWait,
     /// One more than the highest slab that was ever committed.
     Extent,
-    /// How many slabs are not committed.
-    AbsentSlabs,
+    /// How many resets the host had begun when it made this metadata. Only the host uses it.
+    Resets,
     /// The progress of growth: see `supply::growth`.
     Growth = LINE_WORDS as isize,
     /// Hint: how many groups have begun to wait for the host since its last answer.
     Waiters,
+    /// For reports: the [`Cause`](super::log::Cause) of the latest refusal.
+    LastCause,
     /// Changes whenever a refusal may no longer hold: see `heap::refusal`.
     Epoch = 2 * LINE_WORDS as isize,
     /// How many slabs are cached, give or take the pushes and pops in progress. Signed.
@@ -103,6 +111,8 @@ pub enum Header {
     SearchRover,
     /// The epoch at which it was last refused: see `heap::refusal`.
     Refusal,
+    /// Hint: the slab from which that refusal would have the heap grow.
+    GrowthStart,
     /// Statistic: its allocations, apart from those still counted in slabs' cursors.
     Allocations,
 }
@@ -136,18 +146,35 @@ impl Address {
 /// A heap's handle, from which all its addresses follow without a load.
 ///
 /// Bits 0 to 4 hold the logarithm of the slab size, and bits 5 to 9 that of the slab count rounded
-/// up. Bit 10 marks a checked heap. Bits 12 and above are the slabs' base address. The handle 0 has
-/// no slabs and no metadata.
+/// up. Bit 10 marks a checked heap. Bits 12 to 56 are the slabs' base address, and the top seven
+/// the [`LAYOUT_VERSION`]. A handle with the base 0 has no slabs and no metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Layout(pub u64);
 
 impl Layout {
     const CHECKED: u32 = 1 << 10;
+    const VERSION_SHIFT: u32 = 57;
+    const VERSION: u64 = u64::MAX << Self::VERSION_SHIFT;
+
+    /// A handle that is bound, but has no memory.
+    pub const EMPTY: Self = Self((LAYOUT_VERSION as u64) << Self::VERSION_SHIFT);
 
     pub(super) fn new(base: usize, slab_shift: u32, slab_count: u32) -> Self {
         let count_shift = slab_count.max(SLABS_PER_ROW).next_power_of_two().trailing_zeros();
-        Self(base as u64 | u64::from(count_shift << 5 | slab_shift))
+        Self(Self::EMPTY.0 | base as u64 | u64::from(count_shift << 5 | slab_shift))
+    }
+
+    /// The version of the library that made the handle. Version 1 left these bits 0.
+    #[inline(always)]
+    pub fn version(self) -> u32 {
+        (self.0 >> Self::VERSION_SHIFT) as u32
+    }
+
+    /// Whether the heap is unchecked and of this version, so that calls take their short paths.
+    #[inline(always)]
+    pub fn is_ordinary(self) -> bool {
+        self.0 & (Self::VERSION | u64::from(Self::CHECKED)) == Self::EMPTY.0
     }
 
     /// Whether calls through this handle are checked.
@@ -167,7 +194,7 @@ impl Layout {
     /// The address of the first slab.
     #[inline(always)]
     pub fn base(self) -> usize {
-        self.0 as usize & !0xfff
+        (self.0 & !Self::VERSION) as usize & !0xfff
     }
 
     /// The logarithm of the slab size.
@@ -274,6 +301,22 @@ impl Layout {
         }
     }
 
+    /// The addresses outside which a new heap's metadata is zero, if neither its slabs nor its
+    /// cache go beyond the first `slabs`.
+    pub fn formatted_spans(self, slabs: u32) -> [Range<usize>; 4] {
+        let pool = self.sets() + WHOLE_SLABS.0 * (self.rounded_slabs() / 64);
+        [
+            (0, DESCRIPTORS),
+            (self.slots(), self.slot_rows() * SLABS_PER_ROW),
+            (pool, slabs.div_ceil(64)),
+            (self.table(), slabs * LINE_WORDS),
+        ]
+        .map(|(first, words)| {
+            let end = self.word(first).0 + WORD_BYTES;
+            end - words as usize * WORD_BYTES..end
+        })
+    }
+
     pub(super) fn metadata_bytes(self, slab_count: u32) -> usize {
         (self.table() + slab_count * LINE_WORDS) as usize * WORD_BYTES
     }
@@ -365,5 +408,6 @@ mod tests {
     #[test]
     fn the_handle_zero_locates_nothing() {
         assert_eq!([0, 1, 4096].map(|address| Layout(0).locate(address)), [None; 3]);
+        assert_eq!([0, 1, 4096].map(|address| Layout::EMPTY.locate(address)), [None; 3]);
     }
 }

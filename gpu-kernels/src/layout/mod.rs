@@ -4,6 +4,7 @@ pub mod class;
 pub mod geometry;
 pub mod guard;
 pub mod log;
+pub mod mark;
 pub mod metadata;
 pub mod quarantine;
 pub mod slab;

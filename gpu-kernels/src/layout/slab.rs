@@ -1,6 +1,7 @@
 //! The two packed words that describe a slab.
 
 use super::class::{Class, Shape};
+use super::mark::Mark;
 
 /// What a slab is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +35,8 @@ impl Role {
 /// | 0 to 20 | count: chunks that are live or reserved, and reservations about to be undone |
 /// | 21 to 23 | flags |
 /// | 24 to 31 | [`Role`] |
-/// | 32 to 63 | cursor: chunks reserved since the slab last became active, and the bit to try next |
+/// | 32 to 39 | the host's [`Mark`], into which no addition carries |
+/// | 40 to 63 | cursor: chunks reserved since the slab last became active, and the bit to try next |
 ///
 /// A group that followed a stale hint may add to the count and cursor of any slab at any time,
 /// and then undoes that. So the count has room for a full slab and 1.9 million threads, and every
@@ -51,13 +53,58 @@ impl State {
     pub const SEEN_OCCUPIED: u64 = 1 << 23;
 
     const ROLE_SHIFT: u32 = 24;
-    pub(crate) const CURSOR_SHIFT: u32 = 32;
+    /// Where the [`Mark`] lies.
+    pub const MARK_SHIFT: u32 = 32;
+    pub(crate) const LOST: u64 = (Mark::LOST.0 as u64) << Self::MARK_SHIFT;
+    pub(crate) const CURSOR_SHIFT: u32 = 40;
     pub(crate) const CURSOR: u64 = u64::MAX << Self::CURSOR_SHIFT;
 
-    /// A slab that has just been retired.
+    /// This slab once it has been retired.
     #[inline(always)]
-    pub(crate) fn retired() -> Self {
-        Self(Self::role_change(Role::Absent, Role::Unused))
+    pub(crate) fn retired(self) -> Self {
+        Self(Self::role_change(Role::Absent, Role::Unused)).with_mark(self.mark())
+    }
+
+    /// The host's mark.
+    #[inline(always)]
+    pub fn mark(self) -> Mark {
+        Mark((self.0 >> Self::MARK_SHIFT) as u8)
+    }
+
+    /// The same state with another mark.
+    #[inline(always)]
+    pub fn with_mark(self, mark: Mark) -> Self {
+        Self(self.0 & !(0xff << Self::MARK_SHIFT) | u64::from(mark.0) << Self::MARK_SHIFT)
+    }
+
+    /// Whether the slab hands out chunks of `class`.
+    #[inline(always)]
+    pub fn serves(self, class: Class) -> bool {
+        self.is(Role::Chunks(class)) & !self.has(Self::LOST)
+    }
+
+    /// Whether only a grant can make the slab usable.
+    #[inline(always)]
+    pub fn needs_grant(self) -> bool {
+        self.is(Role::Absent) | self.mark().is_closed()
+    }
+
+    /// Whether no chunk lies in the slab, and no thread is about to take one from it.
+    #[inline(always)]
+    pub fn is_unclaimed(self) -> bool {
+        (self.count() == 0) & !self.is(Role::Run)
+    }
+
+    /// Whether the slab is empty and its contents may be gone, so that they must not be read.
+    #[inline(always)]
+    pub fn is_hollow(self) -> bool {
+        self.is_unclaimed() & self.has(Self::LOST)
+    }
+
+    /// Whether the slab keeps its class when it empties.
+    #[inline(always)]
+    pub(crate) fn is_on_offer(self) -> bool {
+        self.0 & (Self::ACTIVE | Self::LOST) == Self::ACTIVE
     }
 
     /// What to add to a state to reserve `chunks`: it raises the count and the cursor.
@@ -129,7 +176,7 @@ impl State {
         let after = self.less(chunks);
         let roomy = shape.roomy_count();
         let newly_roomy = (after.count() <= roomy) & (self.count() > roomy);
-        let unoffered_room = !self.has(Self::ACTIVE) & ((after.count() == 0) | newly_roomy);
+        let unoffered_room = !self.is_on_offer() & ((after.count() == 0) | newly_roomy);
         unoffered_room | (after.refuted_flags(shape.capacity) != 0)
     }
 
@@ -219,8 +266,10 @@ mod tests {
             let before = State::role_change(Role::Absent, from)
                 + State::reservation(2_000_000)
                 + State::SEEN_OCCUPIED;
+            let before = State(before).with_mark(Mark::closed_after(63)).0;
             let after = State(before.wrapping_add(State::role_change(from, to)));
             assert_eq!((after.role(), after.count(), after.cursor()), (to, 2_000_000, 2_000_000));
+            assert_eq!(after.mark(), Mark(0xff));
             assert!(after.is(to) && after.has(State::SEEN_OCCUPIED));
             assert!(!after.has(State::ACTIVE | State::SEEN_FULL));
         }

@@ -5,6 +5,10 @@
 
 use core::sync::atomic::Ordering;
 
+/// Names the metadata's layout and the protocols on it, which device code and the host library must
+/// share. Raise it with any change that a released build of either would misread.
+pub const LAYOUT_VERSION: u32 = 2;
+
 pub(crate) mod compiler;
 #[cfg(not(target_arch = "nvptx64"))]
 mod cpu;
@@ -101,6 +105,11 @@ pub unsafe trait Platform: Copy {
     /// A release fence that returns once the host can see this thread's stores.
     fn flush_to_host() {
         core::sync::atomic::fence(Ordering::Release);
+    }
+
+    /// The [`LAYOUT_VERSION`]. A GPU module exports it as a variable, which this use keeps alive.
+    fn layout_version() -> u32 {
+        LAYOUT_VERSION
     }
 
     /// Ends the kernel with an error.

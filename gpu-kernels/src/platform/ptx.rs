@@ -132,6 +132,16 @@ unsafe impl Platform for Ptx {
     }
 
     #[inline(always)]
+    fn layout_version() -> u32 {
+        let version;
+        // SAFETY: the symbol is declared below, and never changes.
+        unsafe {
+            asm!("ld.const.u32 {}, [warpslab_layout_version];", out(reg32) version, options(pure, nomem))
+        }
+        version
+    }
+
+    #[inline(always)]
     fn trap() -> ! {
         // SAFETY: ends the kernel.
         unsafe { asm!("trap;", options(noreturn)) }
@@ -272,6 +282,12 @@ unsafe impl Platform for Ptx {
         nanoseconds
     }
 }
+
+// The host reads it when it binds a module. Weak, since a module may hold two copies of this code.
+core::arch::global_asm!(
+    ".weak .const .align 4 .u32 warpslab_layout_version = {};",
+    const super::LAYOUT_VERSION
+);
 
 // Declared in PTX because a compiler folds a static that only the host writes to zero.
 #[cfg(any(feature = "c-abi", feature = "global-allocator"))]

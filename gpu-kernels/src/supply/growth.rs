@@ -4,9 +4,10 @@
 //! host memory, in numbered exchanges that start at 1:
 //!
 //! 1. Groups that found no room write a [`Request`] for the next exchange, and wait.
-//! 2. The host sees a request whose exchange it has not answered. It commits consecutive slabs
-//!    that are absent, and then writes a [`Grant`] with release ordering. It may grant more than
-//!    was asked, or fewer, in which case the groups ask again. A grant of none is a denial.
+//! 2. The host sees a request whose exchange it has not answered. It commits those slabs, and then
+//!    writes a [`Grant`] with release ordering. It may grant more than was asked, or fewer, in which
+//!    case the groups ask again. A grant of none is a denial, which holds for the groups that need
+//!    as many slabs as the request that it answers.
 //! 3. One group wins the compare-and-swap on [`Progress`] and adds the slabs to the pool. Until
 //!    then the grant must stay in the mailbox, even from one launch to the next.
 //!
@@ -19,11 +20,13 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::Metadata;
+use crate::layout::log::Cause;
 use crate::layout::metadata::Control;
 use crate::platform::Platform;
 
-/// The byte offset in the mailbox of the [`Request`], which only the device writes.
-pub const REQUEST_OFFSET: usize = 0;
+/// The byte offsets in the mailbox of a [`Request`] for one slab, and of one for more. Only the
+/// device writes them. They lie apart so that requests which cannot be met crowd out no small one.
+pub const REQUEST_OFFSETS: [usize; 2] = [0, 16];
 /// The byte offset in the mailbox of the [`Grant`], which only the host writes.
 pub const GRANT_OFFSET: usize = 8;
 
@@ -35,21 +38,9 @@ const SLAB_MASK: u32 = (1 << SLAB_BITS) - 1;
 /// In all three words, the top 24 bits number the exchange, and wrap.
 const EXCHANGE_SHIFT: u32 = 2 * SLAB_BITS;
 
-/// The exchange in the top 24 bits, and the consecutive slabs wanted in the low 20.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Request(pub u64);
-
-impl Request {
-    /// The exchange that this request opens.
-    pub fn exchange(self) -> u32 {
-        (self.0 >> EXCHANGE_SHIFT) as u32
-    }
-
-    /// How many consecutive slabs the last group to ask needs.
-    pub fn slabs(self) -> u32 {
-        self.0 as u32 & SLAB_MASK
-    }
-}
+/// The consecutive slabs that the last group to ask needs, in the form of the grant that it wants.
+/// Some of them may have memory already.
+pub type Request = Grant;
 
 /// The exchange in the top 24 bits, then the first slab and the number of slabs in 20 bits each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +54,11 @@ impl Grant {
                 | u64::from(first) << SLAB_BITS
                 | u64::from(count),
         )
+    }
+
+    /// The answer to `exchange` that there is no memory for `count` slabs.
+    pub fn denial(exchange: u32, count: u32) -> Self {
+        Self::new(exchange, count, 0)
     }
 
     /// The exchange that this grant answers.
@@ -81,17 +77,24 @@ impl Grant {
     }
 }
 
-/// The [`Control::Growth`] word: the last exchange taken up in the top 24 bits, and three flags.
+/// The [`Control::Growth`] word.
+///
+/// | Bits | Field |
+/// |---|---|
+/// | 0 and 1 | flags |
+/// | 2 to 19 | how many grants, of any exchange, are still being added |
+/// | 20 to 39 | the slabs that the last exchange denied, or 0 |
+/// | 40 to 63 | the last exchange taken up |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Progress(pub u64);
 
 impl Progress {
     /// That exchange's slabs are still being added.
     const ADDING: u64 = 1;
-    /// That exchange was a denial.
-    const DENIED: u64 = 2;
     /// A wait for the next exchange ran out.
-    const UNANSWERED: u64 = 4;
+    const UNANSWERED: u64 = 2;
+    const ADDER: u64 = 4;
+    const ADDERS: u64 = SLAB_MASK as u64 & !(Self::ADDER - 1);
 
     /// The progress once `exchange` has been taken up.
     pub fn after(exchange: u32) -> Self {
@@ -108,8 +111,23 @@ impl Progress {
         self.0 & Self::UNANSWERED != 0
     }
 
-    pub(crate) fn denied(self) -> bool {
-        self.0 & Self::DENIED != 0
+    /// Whether some group, maybe a stalled one, has yet to add the slabs of a grant. The host must
+    /// not close slabs meanwhile, since that group could reopen them.
+    pub fn has_adders(self) -> bool {
+        self.0 & Self::ADDERS != 0
+    }
+
+    fn denied_slabs(self) -> u32 {
+        (self.0 >> SLAB_BITS) as u32 & SLAB_MASK
+    }
+
+    /// The progress of the group that takes up `grant`.
+    fn taking_up(self, grant: Grant) -> Self {
+        let outcome = match grant.count() {
+            0 => u64::from(grant.first()) << SLAB_BITS,
+            _ => Self::ADDING + Self::ADDER,
+        };
+        Self(Self::after(grant.exchange()).0 + (self.0 & Self::ADDERS) + outcome)
     }
 
     pub(crate) fn adding(self) -> bool {
@@ -119,7 +137,7 @@ impl Progress {
     /// Whether slabs have reached the pool that were not there at `earlier`, and none is on its way.
     pub(crate) fn grew_since(self, earlier: Self) -> bool {
         !self.adding()
-            && !self.denied()
+            && self.denied_slabs() == 0
             && (self.exchange() != earlier.exchange() || earlier.adding())
     }
 }
@@ -127,8 +145,8 @@ impl Progress {
 /// How a request for growth ended.
 pub(crate) enum Growth {
     /// The heap cannot grow now.
-    Impossible,
-    /// Another group took up a grant.
+    Impossible(Cause),
+    /// Another group took up a grant, or the host denied something else.
     ByAnother,
     /// The caller must add this grant's slabs, and then call [`Metadata::finish_growth`].
     Granted(Grant),
@@ -142,42 +160,30 @@ impl<P: Platform> Metadata<P> {
         Progress(self.control(Control::Growth).load(Acquire))
     }
 
-    /// Whether a grant waits to be taken up: a late answer, or a second thought after a denial.
-    #[inline(always)]
-    pub(crate) fn grant_is_waiting(self) -> bool {
-        // Relaxed: two constants, and a hint that spares a full-grown heap the trip to the host.
-        let grows = self.control(Control::GrowthWait).load(Relaxed) != 0;
-        let mailbox = self.control(Control::Mailbox).load(Relaxed) as usize;
-        if !grows || self.control(Control::AbsentSlabs).load(Relaxed) == 0 {
-            return false;
-        }
-        // SAFETY: a heap that grows has a mailbox, which lives as long as the heap.
-        let grant = Grant(unsafe { P::load_from_host(mailbox + GRANT_OFFSET) });
-        grant.exchange() == Progress::after(self.growth_progress().exchange() + 1).exchange()
-    }
-
-    /// Asks for `slabs` consecutive slabs, having found none since reading `seen`.
+    /// Asks for `slabs` consecutive slabs from `first`, having found none since reading `seen`.
     #[inline(never)]
-    pub(crate) fn request_growth(self, seen: Progress, slabs: u32) -> Growth {
-        // Relaxed: two constants, and a hint that spares the host a request.
+    pub(crate) fn request_growth(self, seen: Progress, first: u32, slabs: u32) -> Growth {
+        // Relaxed: two constants.
         let wait = self.control(Control::GrowthWait).load(Relaxed);
         let mailbox = self.control(Control::Mailbox).load(Relaxed) as usize;
-        let may_ask = self.control(Control::AbsentSlabs).load(Relaxed) != 0;
         if wait == 0 {
-            return Growth::Impossible;
+            return Growth::Impossible(Cause::HostSilent);
         }
         let (progress, waiters) = (self.control(Control::Growth), self.control(Control::Waiters));
-        let next = Progress::after(seen.exchange() + 1);
+        let request = Request::new(seen.exchange() + 1, first, slabs);
         let start = P::now();
         let (mut attempt, mut place, mut idle_turns) = (0, None, 0);
         loop {
             // Relaxed, here and in the swaps: they only elect; slabs pass through the pool.
             let current = Progress(progress.load(Relaxed));
             if current.exchange() != seen.exchange() {
-                return if current.denied() { Growth::Impossible } else { Growth::ByAnother };
-            }
-            if !may_ask {
-                return Growth::Impossible;
+                // The answer after a timeout may be from long ago.
+                let is_denied = (1..=slabs).contains(&current.denied_slabs()) && !seen.unanswered();
+                return if is_denied {
+                    Growth::Impossible(Cause::DeviceFull)
+                } else {
+                    Growth::ByAnother
+                };
             }
             // Relaxed: a hint.
             let place = *place.get_or_insert_with(|| waiters.add(1, Relaxed).min(LAST_PLACE));
@@ -188,22 +194,23 @@ impl<P: Platform> Metadata<P> {
                 // SAFETY: a heap that grows has a mailbox, which lives as long as the heap.
                 // The acquire pairs with the host's release of the grant, after it has mapped the slabs.
                 let grant = Grant(unsafe { P::load_from_host(mailbox + GRANT_OFFSET) });
-                if grant.exchange() == next.exchange() {
+                if grant.exchange() == request.exchange() {
                     waiters.lower_to(0);
-                    let flag = if grant.count() == 0 { Progress::DENIED } else { Progress::ADDING };
-                    if progress.compare_and_swap(current.0, next.0 | flag, Relaxed).is_ok()
+                    let taken = current.taking_up(grant);
+                    if progress.compare_and_swap(current.0, taken.0, Relaxed).is_ok()
                         && grant.count() != 0
                     {
                         return Growth::Granted(grant);
                     }
                     continue;
                 }
+                let offset = if slabs == 1 { REQUEST_OFFSETS[0] } else { REQUEST_OFFSETS[1] };
                 // Written at every look, since a late request for the last exchange may replace it.
                 // SAFETY: as for the load.
-                unsafe { P::store_to_host(mailbox + REQUEST_OFFSET, next.0 | u64::from(slabs)) };
+                unsafe { P::store_to_host(mailbox + offset, request.0) };
             }
             if current.unanswered() {
-                return Growth::Impossible;
+                return Growth::Impossible(Cause::HostSilent);
             }
             if P::now().wrapping_sub(start) > wait {
                 // If this fails, the next turn sees what changed.
@@ -221,5 +228,7 @@ impl<P: Platform> Metadata<P> {
     pub(crate) fn finish_growth(self) {
         // Release: pairs with the acquire in `growth_progress`.
         self.control(Control::Growth).clear_bits(Progress::ADDING, Release);
+        // Relaxed: it follows the release above on the same word, which is all that the host reads.
+        self.control(Control::Growth).sub(Progress::ADDER, Relaxed);
     }
 }

@@ -72,6 +72,11 @@ impl<P: Platform> SlabSet<P> {
         }
     }
 
+    /// Whether the slab is a member. Exact only on a heap at rest.
+    pub(crate) fn contains(self, slab: u32) -> bool {
+        self.word(slab).load(Relaxed) >> (slab % 64) & 1 != 0
+    }
+
     /// Roughly how many members the set has.
     #[inline(always)]
     pub(crate) fn len(self) -> u32 {

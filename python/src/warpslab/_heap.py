@@ -20,9 +20,11 @@ class Heap:
 
     Args:
         limit: The most bytes to use, metadata included. The default is `WARPSLAB_HEAP_BYTES`, or
-            else what the device has free.
+            else all of the device's memory.
         device: A CUDA ordinal, or "cpu" for a heap that host threads allocate from.
-        fixed: Commit the whole limit at once, and start no host thread.
+        fixed: Commit the whole limit at once, and need no host thread.
+        reserve: The bytes that a growing heap commits at once, and keeps until a trim.
+        growth_timeout_ms: How long a kernel waits for the heap to grow before it gets null.
         cache_cap: The bytes of empty slabs to keep for reuse, where 0 means all.
         trap_on_failure: A request that fails ends its kernel instead of giving null.
         checked: Catch wrong frees and writes, and poison new chunks.
@@ -34,6 +36,8 @@ class Heap:
         *,
         device: int | Literal["cpu"] = 0,
         fixed: bool = False,
+        reserve: int | None = None,
+        growth_timeout_ms: int | None = None,
         cache_cap: int | None = None,
         trap_on_failure: bool = False,
         checked: bool = False,
@@ -43,6 +47,10 @@ class Heap:
             flags=Flag.FIXED if fixed else 0,
             limit_bytes=0 if limit is None else unsigned(limit, "limit", least=1),
         )
+        if reserve is not None:
+            options.reserve_bytes = unsigned(reserve, "reserve") or 1
+        if growth_timeout_ms is not None:
+            options.growth_timeout_ms = unsigned(growth_timeout_ms, "growth_timeout_ms", least=1)
         self._create(options, None, cache_cap, trap_on_failure, checked)
 
     @classmethod

@@ -41,6 +41,8 @@ class Options(ctypes.Structure):
         ("limit_bytes", c_uint64),
         ("cache_cap_bytes", c_uint64),
         ("buffer", c_void_p),
+        ("reserve_bytes", c_uint64),
+        ("growth_timeout_ms", c_uint64),
     )
 
 

@@ -68,7 +68,7 @@ impl<P: Platform> RawHeap<P> {
     /// The address of `size` new bytes, or 0.
     #[inline(never)]
     pub(in crate::heap) fn checked_allocate(self, size: usize, terms: Terms) -> usize {
-        if size == 0 {
+        if size == 0 || !self.is_ours() {
             return 0;
         }
         self.prepare(self.allocate_ahead_of_quarantine(size, terms), size, terms)
@@ -76,7 +76,7 @@ impl<P: Platform> RawHeap<P> {
 
     #[inline(never)]
     pub(in crate::heap) fn checked_free(self, address: usize) {
-        if address == 0 {
+        if address == 0 || !self.is_ours() {
             return;
         }
         match self.seal_as_freed(address) {
@@ -98,7 +98,7 @@ impl<P: Platform> RawHeap<P> {
     /// Always moves the chunk, so that a use of the old pointer shows.
     #[inline(never)]
     pub(in crate::heap) fn checked_realloc(self, address: usize, size: usize) -> usize {
-        if size == 0 || address != 0 && self.checked_size(address) == 0 {
+        if size == 0 || !self.is_ours() || address != 0 && self.checked_size(address) == 0 {
             // Frees the chunk if the size is 0, and otherwise reports the pointer.
             self.checked_free(address);
             return 0;
@@ -115,6 +115,9 @@ impl<P: Platform> RawHeap<P> {
     /// The size that a live chunk was asked for with, or 0.
     #[inline(never)]
     pub(in crate::heap) fn checked_size(self, address: usize) -> usize {
+        if !self.is_ours() {
+            return 0;
+        }
         self.find_live(address).map_or(0, |(_, owned)| owned.size)
     }
 
@@ -167,6 +170,10 @@ impl<P: Platform> RawHeap<P> {
         };
         let (slab, offset, descriptor) = self.describe(chunk.start);
         if descriptor.class().is_some() {
+            // The host may have taken an empty slab's memory away.
+            if State(self.metadata.state(slab).load(Relaxed)).count() == 0 {
+                return wrong(Misuse::DoubleFree);
+            }
             let (index, shape) = (descriptor.chunk_index(offset), descriptor.shape());
             if index >= shape.capacity {
                 return wrong(Misuse::InteriorPointer);
@@ -281,7 +288,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     fn payload(self, address: usize) -> Word<P> {
         // SAFETY: callers name aligned words of a slab that had a descriptor during this call, or
-        // of its bitmap. Memory goes back to the driver only while the heap is at rest.
+        // of its bitmap. Memory goes back to the driver only from slabs that hold no chunk.
         unsafe { Word::at(address) }
     }
 }

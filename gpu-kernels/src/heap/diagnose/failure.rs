@@ -23,7 +23,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline(never)]
     pub(in crate::heap) fn record_failure(self, size: usize, lanes: u32) {
         // A checked heap has its quarantine left to try, and then records the failure itself.
-        if self.layout().0 == 0 || self.layout().is_checked() {
+        if self.layout().base() == 0 || self.layout().is_checked() {
             return;
         }
         let before = self.metadata.control(Control::Failures).add(lanes.into(), Relaxed);
@@ -52,7 +52,7 @@ impl<P: Platform> RawHeap<P> {
     /// Notes that the caller got null for the alignment that it asked for.
     #[inline(never)]
     pub(in crate::heap) fn record_bad_alignment(self, size: usize) {
-        if self.layout().0 != 0 {
+        if self.is_ours() {
             let before = self.metadata.control(Control::Failures).add(1, Relaxed);
             self.log_failure(size, 1, before, true);
         }
@@ -94,19 +94,20 @@ impl<P: Platform> RawHeap<P> {
     fn cause_of_refusal(self, size: usize) -> Cause {
         let read = |word| self.read(word);
         let slabs = (size.saturating_sub(1) >> self.layout().slab_shift()) as u64 + 1;
-        let progress = self.metadata.growth_progress();
+        let is = |cause: Cause| read(Control::LastCause) == cause as u64;
+        let has_room = read(Control::SlabsInUse).wrapping_add(slabs) <= read(Control::SlabCount);
         if slabs > read(Control::SlabCount) {
             Cause::TooLarge
-        } else if read(Control::AbsentSlabs) == 0 {
-            let has_room =
-                read(Control::SlabsInUse).wrapping_add(slabs) <= read(Control::SlabCount);
-            if has_room && slabs > 1 { Cause::Fragmented } else { Cause::Full }
-        } else if progress.unanswered() {
+        } else if is(Cause::HostSilent) {
             Cause::HostSilent
-        } else if progress.denied() {
+        } else if is(Cause::DeviceFull) {
             Cause::DeviceFull
-        } else {
+        } else if is(Cause::Stalled) {
             Cause::Stalled
+        } else if has_room && slabs > 1 {
+            Cause::Fragmented
+        } else {
+            Cause::Full
         }
     }
 }

@@ -10,13 +10,36 @@ pub(super) use checked::Terms;
 
 use super::RawHeap;
 use crate::layout::metadata::Control;
-use crate::platform::Platform;
+use crate::platform::{LAYOUT_VERSION, Platform};
 
 /// A heap's [`log`](crate::layout::log), by its address.
 #[derive(Clone, Copy)]
 struct Log(usize);
 
 impl<P: Platform> RawHeap<P> {
+    /// Whether the handle has metadata that this code can read. A heap of another version is told.
+    #[inline(always)]
+    fn is_ours(self) -> bool {
+        let (has_memory, version) = (self.layout().base() != 0, self.layout().version());
+        if has_memory && version != LAYOUT_VERSION {
+            self.announce_as_stranger(version);
+        }
+        has_memory && version == LAYOUT_VERSION
+    }
+
+    #[inline(never)]
+    fn announce_as_stranger(self, version: u32) {
+        // The first version has no word for this.
+        let word = if version == 0 { 0 } else { self.read(Control::Stranger) };
+        if word == 0 {
+            P::trap();
+        }
+        // SAFETY: every later version gives a word of the host that lives as long as the heap.
+        unsafe { P::store_to_host(word as usize, P::layout_version().into()) };
+        // The caller may fault on its null at once.
+        P::flush_to_host();
+    }
+
     #[inline(always)]
     fn log(self) -> Option<Log> {
         let address = self.read(Control::Log) as usize;

@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::fmt::Debug;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use warpslab_device::internals::class::Class;
 use warpslab_device::internals::geometry::Geometry;
-use warpslab_device::internals::growth::{GRANT_OFFSET, Grant, REQUEST_OFFSET, Request};
+use warpslab_device::internals::growth::{GRANT_OFFSET, Grant, REQUEST_OFFSETS, Request};
 use warpslab_device::internals::guard::Guarded;
+use warpslab_device::internals::mark::Mark;
 use warpslab_device::internals::metadata::{Control, Entry, Header, WHOLE_SLABS};
 use warpslab_device::internals::quarantine::Quarantine;
 use warpslab_device::internals::slab::State;
@@ -122,6 +123,7 @@ impl Heap {
             Control::Zeroings,
             Control::ZeroingsSkipped,
             Control::Failures,
+            Control::LastCause,
         ];
         let allocations = [Class(0), Class(1), WHOLE_SLABS]
             .map(|class| layout.header(class, Header::Allocations));
@@ -135,7 +137,7 @@ impl Heap {
         unsafe {
             heap.raw.format(model.settings);
             if model.committed_slabs != 0 {
-                heap.raw.add_slabs(0, model.committed_slabs);
+                heap.raw.add_slabs(0, model.committed_slabs, None);
             }
         }
         heap
@@ -211,14 +213,43 @@ impl Heap {
 
     /// What the host reads in the mailbox.
     pub fn request(self) -> Request {
-        Request(memory::peek(MAILBOX + REQUEST_OFFSET))
+        let [one, more] = REQUEST_OFFSETS.map(|offset| Grant(memory::peek(MAILBOX + offset)));
+        if one.exchange() >= more.exchange() { one } else { more }
     }
 
     /// As the host, commits `slabs` and answers `exchange` with them.
     pub fn grant(self, exchange: u32, slabs: Range<u32>) {
         self.commit(slabs.clone());
-        let grant = Grant::new(exchange, slabs.start, slabs.len() as u32);
+        match slabs.is_empty() {
+            true => self.deny(exchange, self.request().count()),
+            false => self.regrant(exchange, slabs),
+        }
+    }
+
+    /// As the host, answers `exchange` with slabs that have memory already.
+    pub fn regrant(self, exchange: u32, slabs: Range<u32>) {
+        self.answer(Grant::new(exchange, slabs.start, slabs.len() as u32));
+    }
+
+    pub fn deny(self, exchange: u32, slabs: u32) {
+        self.answer(Grant::denial(exchange, slabs));
+    }
+
+    fn answer(self, grant: Grant) {
         memory::modify(MAILBOX + GRANT_OFFSET, Release, |_| Some(grant.0));
+    }
+
+    /// As the host, having last answered `exchange`, closes a slab and takes its memory if it can.
+    pub fn give_back(self, exchange: u32, slab: u32) -> bool {
+        let (layout, mark) = (self.raw.layout(), Mark::closed_after(exchange));
+        let address = layout.entry(slab, Entry::State).get();
+        memory::modify(address, Relaxed, |state| Some(State(state).with_mark(mark).0));
+        let state = State(memory::load(address, Acquire));
+        let is_taken = state.is_unclaimed() && state.mark() == mark;
+        if is_taken {
+            self.commit(slab..slab + 1);
+        }
+        is_taken
     }
 
     /// Counts as a write, so that using a slab races with its mapping. New memory is not zero.

@@ -80,6 +80,32 @@ fn a_denial_ends_in_null_and_a_later_grant_is_still_taken_up() {
     });
 }
 
+/// Nothing happens in the heap between the two, but the device may have memory again.
+#[test]
+fn a_request_after_a_denial_asks_again() {
+    Model::new(1, 64).growing(0, LONG_WAIT).check(&[2], |heap| {
+        let requests = move || {
+            assert!(heap.malloc(32).is_none());
+            heap.take(32);
+        };
+        race(requests, move || answer(heap, [0..0, 0..1]));
+        progress(heap).exchange()
+    });
+}
+
+#[test]
+fn the_denial_of_a_run_is_not_that_of_a_chunk() {
+    Model::new(2, 64).growing(0, LONG_WAIT).check(&[2], |heap| {
+        let host = move || {
+            heap.deny(1, 2);
+            wait_until(|| heap.request().exchange() == 2);
+            heap.grant(2, 0..1);
+        };
+        race(move || heap.take(32), host);
+        progress(heap).exchange()
+    });
+}
+
 #[test]
 fn a_late_grant_against_the_end_of_the_wait() {
     Model::new(1, 64).growing(0, 1).check(&[true, false], |heap| {
@@ -118,7 +144,7 @@ fn a_trim_ends_a_refusal_that_rests_on_a_denial() {
             assert!(heap.malloc(128).is_none() && heap.raw.remove_slabs(0, 1));
             heap.take(128);
         };
-        race(requests, move || answer(heap, [0..0, 1..3]));
+        race(requests, move || answer(heap, [0..0, 0..3]));
         progress(heap).exchange()
     });
 }

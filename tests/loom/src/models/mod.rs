@@ -5,6 +5,7 @@
 mod checked;
 mod chunks;
 mod diagnosis;
+mod give_back;
 mod growth;
 mod pairs;
 mod refill;

@@ -28,10 +28,10 @@ fn two_runs_for_overlapping_slabs() {
 /// The only two free slabs lie in different words of the pool, so a run that loses the second has
 /// to put the first back.
 #[test]
-fn a_run_across_two_words_against_a_trim() {
+fn a_run_across_two_words_against_the_holder_of_one() {
     Model::new(65, 32).bound(2).check(&[(true, false), (false, true)], |heap| {
         heap.take(63 * 32);
-        race(move || heap.malloc(64).is_some(), move || heap.raw.remove_slabs(64, 1))
+        race(move || heap.malloc(64).is_some(), move || heap.malloc(32).is_some())
     });
 }
 

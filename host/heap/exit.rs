@@ -1,0 +1,61 @@
+//! Knowing that the process is ending, when nothing may wait for a kernel and the driver soon goes.
+
+use std::{
+    process,
+    sync::{
+        Once,
+        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+/// How long the exit waits for a give-back that has begun.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
+
+/// Sequentially consistent, like the next: either the exit sees the work, or the work sees the exit.
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+/// The process whose thread is inside [`unless_exiting`], or 0.
+static AT_WORK: AtomicU32 = AtomicU32::new(0);
+
+pub(crate) fn is_exiting() -> bool {
+    IS_EXITING.load(SeqCst)
+}
+
+/// Call it once the driver has started, so that our handler runs before the driver's.
+pub(super) fn watch() {
+    /// Thread-locals end before static objects do, one of which may own a heap.
+    struct EndOfMainThread;
+
+    impl Drop for EndOfMainThread {
+        fn drop(&mut self) {
+            begin_exit();
+        }
+    }
+
+    static AT_EXIT: Once = Once::new();
+    // SAFETY: the shared library is linked so that it is never unloaded.
+    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(begin_exit) });
+    // SAFETY: it only reads this thread's number.
+    if unsafe { libc::gettid() } as u32 == process::id() {
+        thread_local!(static GUARD: EndOfMainThread = const { EndOfMainThread });
+        let _ = GUARD.try_with(|_| ());
+    }
+}
+
+/// Runs driver calls of the one background thread that makes them unasked.
+pub(super) fn unless_exiting(work: impl FnOnce()) {
+    AT_WORK.store(process::id(), SeqCst);
+    if !is_exiting() {
+        work();
+    }
+    AT_WORK.store(0, SeqCst);
+}
+
+extern "C" fn begin_exit() {
+    IS_EXITING.store(true, SeqCst);
+    let deadline = Instant::now() + LONGEST_WAIT;
+    while AT_WORK.load(SeqCst) == process::id() && Instant::now() < deadline {
+        thread::sleep(Duration::from_micros(100));
+    }
+}

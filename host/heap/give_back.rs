@@ -1,0 +1,200 @@
+//! Returning unused memory to the driver while kernels may start at any moment.
+//!
+//! The device crate's `layout::mark` has the protocol. The granules' lock is not held while a copy
+//! is waited for, since the copy may be queued behind a kernel that needs the heap to grow.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    ops::Range,
+    sync::{RwLockWriteGuard, TryLockError},
+};
+
+use warpslab_device::internals::{
+    growth::Progress,
+    mark::Mark,
+    metadata::{Control, Entry, Header, WHOLE_SLABS},
+    slab::State,
+};
+
+use super::{
+    exit::is_exiting,
+    granules::Releasable,
+    growth::{Growth, lock},
+};
+use crate::{cuda::stream::Stream, device::column::Column, error::Result};
+
+const WORD_BYTES: usize = size_of::<u64>();
+/// A request for growth waits for no more than this many granules to be unmapped.
+const BATCH_GRANULES: usize = 32;
+
+/// What the host has done that could change the metadata under a give-back.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct History {
+    exchange: u32,
+    resets: u64,
+}
+
+/// One look at a heap, which kernels may have been using.
+struct Sample {
+    history: History,
+    granules: Vec<Releasable>,
+    /// The control words and the classes' headers, which hold the counters.
+    counters: Vec<u64>,
+    states: Vec<u64>,
+}
+
+impl Growth {
+    /// Whether the heap holds more than it would keep.
+    pub fn has_surplus(&self) -> bool {
+        let least = lock(&self.granules).least_bytes();
+        let ledger = lock(&self.ledger);
+        ledger.committed_bytes > ledger.reserved_bytes.max(least + self.cache_cap_bytes())
+    }
+
+    /// Gives back the unused memory beyond the cache's cap, if nothing has happened in the heap since
+    /// the call that left `fingerprint`.
+    pub fn give_back_if_quiet(&self, fingerprint: &mut Option<u64>) -> Result<()> {
+        let Some(_alone) = self.alone() else { return Ok(()) };
+        let stream = Stream::new(&self.device)?;
+        let sample = self.sample(&stream)?;
+        let mut hasher = DefaultHasher::new();
+        (sample.history, &sample.counters, &sample.states).hash(&mut hasher);
+        if fingerprint.replace(hasher.finish()) == *fingerprint {
+            self.withdraw(&stream, sample, self.cache_cap_bytes(), u64::MAX)?;
+        }
+        Ok(())
+    }
+
+    /// Gives back `wanted` bytes if that many are unused, the cache included, and says how many it was.
+    #[cfg(feature = "c-api")]
+    pub fn give_back_now(&self, wanted: u64) -> Result<u64> {
+        let _alone = self.slabs_stay.write();
+        let stream = Stream::new(&self.device)?;
+        stream.beside_captures(|| self.withdraw(&stream, self.sample(&stream)?, 0, wanted))
+    }
+
+    fn alone(&self) -> Option<RwLockWriteGuard<'_, ()>> {
+        match self.slabs_stay.try_write() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(guard)) => Some(guard.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    fn sample(&self, stream: &Stream) -> Result<Sample> {
+        let (history, granules) = {
+            let granules = lock(&self.granules);
+            (self.history(lock(&self.ledger).resets), granules.releasable().collect::<Vec<_>>())
+        };
+        let top = self.layout.control(Control::Stranger).get();
+        let words =
+            (top - self.layout.header(WHOLE_SLABS, Header::Allocations).get()) / WORD_BYTES + 1;
+        let slabs = 0..granules.last().map_or(0, |granule| granule.slabs.end);
+        let counters = Column { top: top as u64, pitch: WORD_BYTES };
+        // SAFETY: both are metadata of this heap. The counters come first, so that the states are at
+        // least as new as the reset and the grant that those show to be complete.
+        let (counters, states) = unsafe {
+            (counters.read(stream, 0..words as u32)?, self.states().read(stream, slabs)?)
+        };
+        Ok(Sample { history, granules, counters, states })
+    }
+
+    /// Unmaps up to about `wanted` bytes of unused granules, but not the lowest `spared` bytes of them.
+    fn withdraw(&self, stream: &Stream, sample: Sample, spared: u64, wanted: u64) -> Result<u64> {
+        let Sample { history, counters, .. } = &sample;
+        let progress = Progress(counters[Control::Growth as usize]);
+        // A reset that is still being copied would wipe the marks, and an old grant would clear them.
+        if counters[Control::Resets as usize] != history.resets || progress.has_adders() {
+            return Ok(0);
+        }
+        let mut chosen = self.choose(&sample, spared, wanted);
+        let (Some(lowest), Some(highest)) = (chosen.first(), chosen.last()) else { return Ok(0) };
+        let (span, mark) =
+            (lowest.slabs.start..highest.slabs.end, Mark::closed_after(history.exchange));
+
+        for stretch in chosen.chunk_by(|granule, next| granule.index + 1 == next.index) {
+            let slabs = stretch[0].slabs.start..stretch[stretch.len() - 1].slabs.end;
+            // SAFETY: these are the heap's states, whose mark is the host's to write.
+            unsafe { self.states().set_byte(stream, slabs, State::MARK_SHIFT / 8, mark.0) }?;
+        }
+        // SAFETY: as above.
+        let states = unsafe { self.states().read(stream, span.clone()) }?;
+        // A granule that a kernel got to first keeps its memory, and a grant reopens its slabs.
+        chosen.retain(|granule| {
+            let slabs = granule.slabs.start - span.start..granule.slabs.end - span.start;
+            all(&states, &slabs, |state| state.is_unclaimed() && state.mark() == mark)
+        });
+
+        let mut returned = 0;
+        for batch in chosen.rchunks(BATCH_GRANULES) {
+            // SAFETY: each slab was unclaimed under the mark, and only a grant or a reset clears that.
+            if !unsafe { self.release(batch, *history) }? {
+                break;
+            }
+            returned += batch.iter().map(|granule| granule.bytes).sum::<u64>();
+        }
+        Ok(returned)
+    }
+
+    /// The granules to give back, lowest first.
+    fn choose(&self, sample: &Sample, mut spared: u64, wanted: u64) -> Vec<Releasable> {
+        let unused: Vec<_> = (sample.granules.iter())
+            .filter(|granule| all(&sample.states, &granule.slabs, State::is_unclaimed))
+            .skip_while(|granule| {
+                spared.checked_sub(granule.bytes).map(|left| spared = left).is_some()
+            })
+            .collect();
+        let ledger = lock(&self.ledger);
+        let surplus = ledger.committed_bytes.saturating_sub(ledger.reserved_bytes);
+        let (mut chosen, mut bytes) = (Vec::new(), 0);
+        for granule in unused.into_iter().rev() {
+            if bytes < wanted && bytes + granule.bytes <= surplus {
+                bytes += granule.bytes;
+                chosen.push(granule.clone());
+            }
+        }
+        chosen.reverse();
+        chosen
+    }
+
+    /// Unmaps the granules, unless the heap has moved on from `history`, is asked to grow, or is about
+    /// to end with the process.
+    ///
+    /// # Safety
+    /// No kernel uses their slabs unless it has.
+    unsafe fn release(&self, batch: &[Releasable], history: History) -> Result<bool> {
+        let mut granules = lock(&self.granules);
+        {
+            let mut ledger = lock(&self.ledger);
+            let bytes: u64 = batch.iter().map(|granule| granule.bytes).sum();
+            if self.history(ledger.resets) != history
+                || self.open_request().is_some()
+                || is_exiting()
+                || ledger.committed_bytes - bytes < ledger.reserved_bytes
+            {
+                return Ok(false);
+            }
+            // From here on, a reset leaves the slabs out.
+            ledger.slabs.retain(|slabs| batch.iter().all(|granule| granule.slabs != *slabs));
+            ledger.image_is_current = false;
+        }
+        // SAFETY: the caller's promise, and the lock keeps grants away.
+        let released =
+            batch.iter().try_for_each(|granule| unsafe { granules.release(granule.index) });
+        lock(&self.ledger).note(&granules);
+        released.map(|()| true)
+    }
+
+    fn history(&self, resets: u64) -> History {
+        History { exchange: self.last_exchange(), resets }
+    }
+
+    fn states(&self) -> Column {
+        let [top, next] = [0, 1].map(|slab| self.layout.entry(slab, Entry::State).get());
+        Column { top: top as u64, pitch: top - next }
+    }
+}
+
+fn all(states: &[u64], slabs: &Range<u32>, holds: impl Fn(State) -> bool) -> bool {
+    states[slabs.start as usize..slabs.end as usize].iter().all(|&state| holds(State(state)))
+}
