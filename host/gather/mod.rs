@@ -24,7 +24,7 @@ use crate::{
     cuda::{event::Event, stream::Stream},
     device::DeviceBuffer,
     error::{Error, Result},
-    heap::Heap,
+    heap::{Heap, note_launch},
 };
 
 const LIST_BYTES: u64 = size_of::<List<u8>>() as u64;
@@ -118,6 +118,7 @@ impl Heap {
         lists: Lists,
         element: ElementType,
     ) -> Result<Column<T>> {
+        note_launch();
         // First, so that no other call is in the driver while a kernel waits for the heap to grow.
         stream.synchronize()?;
         let launcher = self.launcher()?;

@@ -27,6 +27,7 @@ mod map;
 mod misuse;
 mod placement;
 mod rig;
+mod sharing;
 mod stack;
 mod statistics;
 mod whole_card;
@@ -53,6 +54,7 @@ pub const ON_BOTH: &[Tests] = &[
     map::TESTS,
     misuse::TESTS,
     placement::TESTS,
+    sharing::TESTS,
     stack::TESTS,
     statistics::TESTS,
 ];
