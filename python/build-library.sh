@@ -1,2 +1,5 @@
-# Builds the C library into the file that is named, for hatch_build.py.
-build_host_library "$1"
+# Builds the package's compiled files in the folder that is named, for hatch_build.py.
+build_host_library "$1/libwarpslab.so"
+build_device_library "$PTX_DIR/warpslab.ptx" "$1/libwarpslab_device.a" $(chosen_archs)
+assemble "$PTX_DIR/warpslab.ptx" "$1/cubins" --compile-only
+ptxas --version | grep -oP 'release \K[0-9.]+' >"$1/cubins/release"

@@ -1,4 +1,4 @@
-"""Puts the C library in the wheel. It is loaded with ctypes, so one wheel serves every Python."""
+"""Puts the libraries in the wheel. ctypes loads the host's, so one wheel serves every Python."""
 
 import subprocess
 import sysconfig
@@ -12,10 +12,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class LibraryHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.folder = tempfile.TemporaryDirectory()
-        library = f"{self.folder.name}/libwarpslab.so"
         runner = Path(self.root).parent / "scripts/run"
-        subprocess.run([runner, "python/build-library.sh", library], check=True)
-        build_data["force_include"][library] = "warpslab/libwarpslab.so"
+        subprocess.run([runner, "python/build-library.sh", self.folder.name], check=True)
+        for built in Path(self.folder.name).iterdir():
+            build_data["force_include"][str(built)] = f"warpslab/{built.name}"
         build_data["pure_python"] = False
         build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_")
 

@@ -190,7 +190,6 @@ driver_functions! {
     fn cuMemPoolTrimTo(pool: Handle, kept_bytes: usize);
     fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize, pool: Handle, stream: Handle);
     fn cuMemFreeAsync(address: u64, stream: Handle);
-    fn cuPointerGetAttribute(value: *mut c_void, attribute: c_uint, address: u64);
     fn cuEventCreate(event: *mut Handle, flags: c_uint);
     fn cuEventRecord(event: Handle, stream: Handle);
     fn cuEventSynchronize(event: Handle);

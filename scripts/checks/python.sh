@@ -5,7 +5,8 @@ python3 -m venv --without-pip "$SCRATCH/environment"
 packages=("$SCRATCH"/environment/lib/python*/site-packages)
 ln -s "${PYTHONPATH%%:*}"/* "${packages[0]}/"
 
-build_wheel "$SCRATCH/wheel"
+need_cuda
+WARPSLAB_ARCHS=${WARPSLAB_ARCHS:-75 90} build_wheel "$SCRATCH/wheel"
 python3 -m pip install --quiet --disable-pip-version-check --no-index --no-deps --target "${packages[0]}" "$SCRATCH"/wheel/*-abi3-*.whl
 cp -r --parents python/tests examples/python "$SCRATCH/"
 cd "$SCRATCH"

@@ -2,4 +2,5 @@
 need_rust_src
 cargo build --release --package warpslab-example
 suite_program "$TARGET_DIR/release/warpslab-example"
-suite_step rust-example <<<warpslab-example
+suite_program "$TARGET_DIR/release/lists" warpslab-example-lists
+suite_step rust-example <<<"warpslab-example && warpslab-example-lists"

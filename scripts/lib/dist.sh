@@ -4,9 +4,9 @@ SONAME=libwarpslab.so.0
 
 # build_host_library FILE: the host's C interface as a stripped shared library.
 build_host_library() {
-    need_rust_src
+    need_gather_image
     cargo rustc --release --locked --package warpslab --lib --features c-api --crate-type cdylib \
-        -- -Clink-arg=-Wl,-soname,$SONAME -Clink-arg=-Wl,-z,nodelete
+        -- --cfg warpslab_gather_image -Clink-arg=-Wl,-soname,$SONAME -Clink-arg=-Wl,-z,nodelete
     strip -o "$1" "$TARGET_DIR/release/libwarpslab.so"
 }
 

@@ -26,6 +26,7 @@ program tape -rdc=true "$examples/tape.cu" "${dropin[@]}"
 program tape-builtin -rdc=true "$examples/tape.cu"
 program tape-no-rdc "$examples/tape.cu" "${dropin[@]}"
 program collatz -rdc=true -std=c++14 "$examples/collatz.cu" "${explicit[@]}"
+program divisors -rdc=true -std=c++14 "$examples/divisors.cu" "${explicit[@]}"
 program explicit -rdc=true -arch="$arch" "$tests/explicit.cu" "${dropin[@]}" -lcuda
 
 # A constructor can launch a kernel only from the last file, with or without warpslab.

@@ -123,7 +123,36 @@ static void bad_arguments_are_named(void) {
   warpslab_destroy(heap);
 }
 
+static void lists_are_gathered_once(void) {
+  enum { TEXT = WARPSLAB_TYPE(WARPSLAB_UNSIGNED, 1) };
+  warpslab_heap* heap = create(cpu_options(8 * MIB));
+  warpslab_list lists[2] = {{NULL, 0}, {NULL, WARPSLAB_LIST_SHAPE(TEXT, 3) | WARPSLAB_LIST_FAILED}};
+  OK(warpslab_cpu_malloc(heap, 3, &lists[1].data));
+  memcpy(lists[1].data, "abc", 3);
+
+  warpslab_column* column;
+  REQUIRE(warpslab_gather(heap, lists, 2, TEXT, NULL, &column) == WARPSLAB_EXHAUSTED && !column);
+  lists[1].shape &= ~WARPSLAB_LIST_FAILED;
+  REFUSED(warpslab_gather(heap, lists, 2, WARPSLAB_TYPE(WARPSLAB_SIGNED, 1), NULL, &column), "uint8, not int8");
+  REFUSED(warpslab_gather(heap, lists, 2, 0, NULL, &column), "WARPSLAB_TYPE");
+  REFUSED(warpslab_gather(heap, NULL, 2, TEXT, NULL, &column), "null");
+  OK(warpslab_gather(heap, lists, 2, TEXT, NULL, &column));
+
+  int64_t offsets[3];
+  char text[4] = "";
+  OK(warpslab_column_read(column, offsets, text));
+  REQUIRE(offsets[1] == 0 && offsets[2] == 3 && !strcmp(text, "abc") && warpslab_column_value_count(column) == 3);
+  REQUIRE(warpslab_column_offsets(column)[2] == 3 && !memcmp(warpslab_column_values(column), "abc", 3));
+  warpslab_column_destroy(column);
+
+  REQUIRE(lists[1].shape == WARPSLAB_LIST_STALE && statistics_of(heap).live_chunks == 0);
+  REFUSED(warpslab_gather(heap, lists, 2, TEXT, NULL, &column), "stale");
+  OK(warpslab_free_lists(heap, lists, 2, NULL));
+  warpslab_destroy(heap);
+}
+
 int main(void) {
+  lists_are_gathered_once();
   a_heap_counts_grows_trims_and_resets();
   a_heap_stays_inside_the_callers_buffer();
   structs_of_a_later_release_work();

@@ -35,7 +35,7 @@ done
 for program in tape cmake/tape tape-shared; do
     check says "gradients match" ./$program
 done
-for program in collatz cmake/collatz; do
+for program in collatz cmake/collatz divisors; do
     check says "nothing is live" ./$program
 done
 check ./explicit

@@ -9,8 +9,8 @@ use super::{Fault, LANES, Lists, Pass, Words};
 use crate::list::shape::ElementType;
 use crate::platform::{Native, Platform, Update};
 
-const ROWS_PER_LANE: usize = 4;
-const TILE_ROWS: u64 = ROWS_PER_LANE as u64 * LANES;
+const ROWS_PER_LANE: u64 = 4;
+const TILE_ROWS: u64 = ROWS_PER_LANE * LANES;
 const WHOLE_WARP: u32 = u32::MAX >> (32 - LANES);
 
 /// The first words of the sums, which the host reads.
@@ -126,12 +126,12 @@ impl Pass for Measure {
     #[inline(always)]
     unsafe fn run(&self, tile: u64, lane: u64) {
         let Tiles { lists, sums, group_shift } = self.tiles;
-        let row_of = |step: usize| tile * TILE_ROWS + step as u64 * LANES + lane;
+        let row_of = |step: u64| tile * TILE_ROWS + step * LANES + lane;
         // SAFETY: the lists are only read. The tile's sum is this warp's, and the rest are atomic.
         unsafe {
-            let own: [_; ROWS_PER_LANE] = core::array::from_fn(|step| lists.get(row_of(step)));
             let mut sum = 0;
-            for (step, (data, shape)) in own.into_iter().enumerate() {
+            for step in 0..ROWS_PER_LANE {
+ let (data, shape) = lists.get(row_of(step));
                 let Some(fault) = lists.fault(data, shape, self.element) else {
                     sum += shape.count();
                     continue;
@@ -169,11 +169,9 @@ impl Pass for Scan {
     #[inline(always)]
     unsafe fn run(&self, tile: u64, lane: u64) {
         let Tiles { lists, sums, group_shift } = self.tiles;
-        let row_of = |step: usize| tile * TILE_ROWS + step as u64 * LANES + lane;
+        let row_of = |step: u64| tile * TILE_ROWS + step * LANES + lane;
         // SAFETY: the lists and sums are only read, and each row's offset has one writer.
         unsafe {
-            let counts: [_; ROWS_PER_LANE] =
-                core::array::from_fn(|step| lists.get(row_of(step)).1.count());
             let lanes_share = |words: Words, first: u64, end: u64| {
                 let (mut index, mut sum) = (first + lane, 0);
                 while index < end {
@@ -186,8 +184,8 @@ impl Pass for Scan {
             let earlier = lanes_share(self.tiles.group_sums(), 0, group)
                 + lanes_share(self.tiles.tile_sums(), group << group_shift, tile);
             let (_, mut start) = scan_warp(earlier, lane);
-            for (step, count) in counts.into_iter().enumerate() {
-                let (before, total) = scan_warp(count, lane);
+            for step in 0..ROWS_PER_LANE {
+                let (before, total) = scan_warp(lists.get(row_of(step)).1.count(), lane);
                 if row_of(step) <= lists.rows {
                     *self.offsets.at(row_of(step)) = start + before;
                 }

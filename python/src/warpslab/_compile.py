@@ -10,8 +10,8 @@ from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvrtc
 
 from ._errors import Error
-from ._library import FOLDER, allocator_ptx
-from ._retarget import retargeted
+from ._linking import device_code, include_dir
+from ._options import split_options
 
 # The first release that reads the allocator's limit on its own registers.
 _LEAST_LINKER = (12, 9)
@@ -39,13 +39,14 @@ def build(code: str, arch: str, options: tuple[str, ...], names: tuple[str, ...]
     """Machine code for an architecture such as "90", with `malloc` and `free` replaced."""
     if any("\0" in text for text in (code, *options, *names)):
         raise ValueError("the source, an option or a name holds a NUL character")
-    ptx, symbols = _compile(code, arch, options, names)
-    return Program(_link(ptx, arch), symbols)
+    flags = split_options(options, arch)
+    ptx, symbols = _compile(code, flags.compiler, names)
+    return Program(_link(ptx, arch, flags.linker), symbols)
 
 
 def _include_folders() -> list[Path]:
     """Ours, and those that CuPy gives its own kernels."""
-    folders = [FOLDER / "include"]
+    folders = [include_dir()]
     if (cupy := find_spec("cupy")) and cupy.origin:
         bundled = Path(cupy.origin).parent / "_core/include"
         folders += [bundled, *sorted(bundled.glob("cupy/_cccl/*/"))]
@@ -68,10 +69,9 @@ def _nvrtc_output(program: Any, get_size: Any, get: Any) -> bytes:
 
 
 def _compile(
-    code: str, arch: str, options: tuple[str, ...], names: tuple[str, ...]
+    code: str, options: list[str], names: tuple[str, ...]
 ) -> tuple[bytes, dict[str, str]]:
-    flags = [*options, f"-arch=compute_{arch}", "-rdc=true", "-default-device"]
-    flags += [f"-I{folder}" for folder in _include_folders()]
+    flags = [*options, *(f"-I{folder}" for folder in _include_folders())]
     program = _nvrtc(nvrtc.nvrtcCreateProgram, code.encode(), b"kernel.cu", 0, [], [])
     try:
         for name in names:
@@ -96,15 +96,15 @@ def _rename_allocation(ptx: bytes) -> bytes:
     return re.sub(names, lambda name: _REPLACEMENTS[name[0]], ptx)
 
 
-def _link(ptx: bytes, arch: str) -> bytes:
+def _link(ptx: bytes, arch: str, options: list[str]) -> bytes:
     if (version := tuple(nvjitlink.version())) < _LEAST_LINKER:
         raise CompileError(f"nvJitLink {version} is too old: warpslab needs {_LEAST_LINKER}")
-    allocator = retargeted(allocator_ptx(), like=ptx)
-    inputs = {"kernel.ptx": _rename_allocation(ptx), "warpslab.ptx": allocator}
-    linker = nvjitlink.create(1, [f"-arch=sm_{arch}"])
+    inputs = {"kernel": ("ptx", _rename_allocation(ptx)), "warpslab": device_code(arch)}
+    linker = nvjitlink.create(len(options), options)
     try:
-        for name, text in inputs.items():
-            nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), name)
+        for name, (kind, data) in inputs.items():
+            input_type = getattr(nvjitlink.InputType, kind.upper())
+            nvjitlink.add_data(linker, input_type, data, len(data), f"{name}.{kind}")
         nvjitlink.complete(linker)
         cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
         nvjitlink.get_linked_cubin(linker, cubin)

@@ -26,6 +26,7 @@ class ExhaustedError(Error, MemoryError):
     """The heap refused requests. If `cuda_code` is set, a kernel then faulted or trapped."""
 
     report: Exhaustion
+    """Absent if a list could not grow because its kernel had no heap."""
 
 
 class MisuseError(Error):

@@ -2,17 +2,45 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import weakref
 from ctypes import byref, c_uint64, c_void_p
 from typing import Any, Literal, NoReturn, SupportsIndex
 
 import numpy as np
 import numpy.typing as npt
 
-from ._arrays import ChunkView, Shape, memory_of
+from ._arrays import ChunkView, Shape, lists_in, memory_of
+from ._column import Column, list_element, type_code
 from ._errors import ExhaustedError
-from ._library import CACHE_EVERY_SLAB, DEVICE_CPU, Flag, Handle, Options, Report, unsigned
+from ._library import CACHE_EVERY_SLAB, DEVICE_CPU, ColumnHandle, Flag, Handle, Options, Report, unsigned
+from ._modules import module_of
 from ._reports import Exhaustion, Statistics, parse_statistics
+
+_heaps: weakref.WeakValueDictionary[int, Heap] = weakref.WeakValueDictionary()
+_serial_numbers = itertools.count()
+
+
+def open_heaps() -> list[Heap]:
+    """From the oldest."""
+    return [heap for reference in _heaps.valuerefs() if (heap := reference()) and heap._owner]
+
+
+def _ordinal(device: Any) -> int:
+    if type(device).__module__ == "torch":
+        if device.type == "cuda" and device.index is None:
+            raise ValueError("the device names no GPU: give one such as torch.device('cuda', 0)")
+        device = device.index if device.type == "cuda" else device.type
+    return DEVICE_CPU if device == "cpu" else unsigned(device, "device", bits=31)
+
+
+def _raw_stream(stream: Any) -> int | None:
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    else:
+        stream = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    return None if stream is None else unsigned(stream, "stream")
 
 
 class Heap:
@@ -21,7 +49,7 @@ class Heap:
     Args:
         limit: The most bytes to use, metadata included. The default is `WARPSLAB_HEAP_BYTES`, or
             else all of the device's memory.
-        device: A CUDA ordinal, or "cpu" for a heap that host threads allocate from.
+        device: A CUDA ordinal or a `torch.device`, or "cpu" for a heap that host threads use.
         fixed: Commit the whole limit at once, and need no host thread.
         reserve: The bytes that a growing heap commits at once, and keeps until a trim.
         growth_timeout_ms: How long a kernel waits for the heap to grow before it gets null.
@@ -43,7 +71,7 @@ class Heap:
         checked: bool = False,
     ) -> None:
         options = Options(
-            device=DEVICE_CPU if device == "cpu" else unsigned(device, "device", bits=31),
+            device=_ordinal(device),
             flags=Flag.FIXED if fixed else 0,
             limit_bytes=0 if limit is None else unsigned(limit, "limit", least=1),
         )
@@ -81,6 +109,7 @@ class Heap:
         self._owner: Handle | None = Handle(options, buffer)
         self._device: int = options.device
         self._failures_seen = 0
+        _heaps[next(_serial_numbers)] = self
 
     @property
     def _handle(self) -> Handle:
@@ -116,6 +145,59 @@ class Heap:
                 error.report = report
                 raise error
 
+    def bind(self, target: Any) -> None:
+        """Waits for the GPU, and makes this the heap behind the target's calls that name none.
+
+        The target was linked with the allocator, and does not keep the heap alive. It is a CuPy
+        `RawModule` or `RawKernel`, an `ObjectCode` or `Kernel` of cuda.core, a raw `CUmodule`, or a
+        PyTorch extension or its path. The heap's GPU must be current.
+        """
+        handle = self._handle
+        if self.device == "cpu":
+            raise ValueError("a kernel cannot allocate from a heap on the CPU")
+        # Finding the module may load it, which might lock out the growth that a kernel needs.
+        handle.call("synchronize")
+        handle.call("bind_module", module_of(target, self._device))
+
+    def gather(self, lists: Any, dtype: Any, stream: Any = None) -> Column:
+        """Copies the lists that kernels built into one column, and frees their chunks.
+
+        Args:
+            lists: An array of `(rows, 2)` int64 on the heap's device, with a list in each row.
+            dtype: The elements' type, or `str` or `bytes` for strings.
+            stream: The stream that wrote the lists. The call waits for it, and returns with the copy
+                queued there. With none, it waits for the whole GPU and then for the copy.
+
+        Raises:
+            ExhaustedError: A list could not grow.
+            ValueError: A list has another type, is stale, or is from another heap. After either
+                error the lists are unchanged, and `free_lists` frees them.
+        """
+        handle, made = self._handle, c_void_p()
+        element = type_code(list_element(dtype))
+        address, rows = lists_in(lists, self._device)
+        if stream is None:
+            handle.call("synchronize")
+        try:
+            handle.call("gather", address, rows, element, _raw_stream(stream), byref(made))
+        except ExhaustedError as error:
+            if report := getattr(error, "report", None):
+                self._failures_seen = report.failures
+                error.args = (f"{error}\n{report}",) if error.cuda_code is None else error.args
+            raise
+        column = ColumnHandle(made, lists)
+        if stream is None:
+            column.read(None, None)
+        return Column(column, self._device, rows, dtype)
+
+    def free_lists(self, lists: Any) -> None:
+        """Waits for the GPU, and frees the chunks of those of the lists that are this heap's."""
+        handle = self._handle
+        address, rows = lists_in(lists, self._device)
+        handle.call("synchronize")
+        handle.call("free_lists", address, rows, None)
+        handle.call("synchronize")
+
     def view(
         self, address: SupportsIndex, shape: Shape, dtype: npt.DTypeLike = np.uint8
     ) -> ChunkView:
@@ -125,7 +207,7 @@ class Heap:
         """
         handle = self._handle
         handle.call("synchronize")
-        return ChunkView(handle, self.device != "cpu", unsigned(address, "address"), shape, dtype)
+        return ChunkView(handle, self._device, unsigned(address, "address"), shape, dtype)
 
     def statistics(self) -> Statistics:
         """Waits for the GPU and reads the counters."""
@@ -160,11 +242,7 @@ class Heap:
         `stream` is a CuPy, PyTorch or Numba stream, or a raw handle. None is the default stream.
         A checked heap first waits for it.
         """
-        if hasattr(stream, "__cuda_stream__"):
-            stream = stream.__cuda_stream__()[1]
-        else:
-            stream = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-        self._handle.call("reset_async", None if stream is None else unsigned(stream, "stream"))
+        self._handle.call("reset_async", _raw_stream(stream))
 
     def cpu_malloc(self, size: SupportsIndex) -> int:
         """Allocates from a heap on the CPU. Gives the chunk's address, or 0."""

@@ -70,6 +70,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "synchronize": (c_int32, c_void_p),
     "trim": (c_int32, c_void_p, POINTER(c_uint64)),
     "reset_async": (c_int32, c_void_p, c_void_p),
+    "gather": (c_int32, c_void_p, c_void_p, c_uint64, c_uint32, c_void_p, POINTER(c_void_p)),
+    "free_lists": (c_int32, c_void_p, c_void_p, c_uint64, c_void_p),
+    "column_offsets": (c_void_p, c_void_p),
+    "column_values": (c_void_p, c_void_p),
+    "column_value_count": (c_uint64, c_void_p),
+    "column_read": (c_int32, c_void_p, c_void_p, c_void_p),
+    "column_destroy": (None, c_void_p),
     "report": (c_int32, c_void_p, c_int32, POINTER(c_char_p)),
     "free_report": (None, c_char_p),
 }
@@ -104,10 +111,15 @@ def _last_error(status: int) -> Exception:
     return error
 
 
-def _destroy(pointer: c_void_p, process: int, _buffer: object) -> None:
+def _destroy(function: Any, pointer: c_void_p, process: int, _used: object) -> None:
     # A forked child inherits the object, but neither the GPU nor the growth thread.
     if os.getpid() == process:
-        _c.warpslab_destroy(pointer)
+        function(pointer)
+
+
+def _destroy_with(owner: object, function: Any, pointer: c_void_p, used: object) -> None:
+    # Not at exit, when other threads and exit handlers may still use the memory.
+    weakref.finalize(owner, _destroy, function, pointer, os.getpid(), used).atexit = False
 
 
 class Handle:
@@ -118,8 +130,7 @@ class Handle:
         self._pointer = c_void_p()
         if status := _c.warpslab_create(options, byref(self._pointer)):
             raise _last_error(status)
-        # Not at exit, when other threads and exit handlers may still use the memory.
-        weakref.finalize(self, _destroy, self._pointer, os.getpid(), buffer).atexit = False
+        _destroy_with(self, _c.warpslab_destroy, self._pointer, buffer)
         self.ref = int(_c.warpslab_ref(self._pointer))
 
     def call(self, name: str, *arguments: object) -> None:
@@ -144,3 +155,21 @@ class Handle:
     def exhaustion(self) -> Exhaustion | None:
         values = json.loads(self.report(Report.EXHAUSTION_JSON))
         return None if values is None else parse_exhaustion(values, self.report(Report.EXHAUSTION))
+
+
+class ColumnHandle:
+    """Owns a `warpslab_column`, and holds the array of lists until the gather has ended."""
+
+    def __init__(self, pointer: c_void_p, lists: object) -> None:
+        self._pointer = pointer
+        self._in_use = [lists]
+        _destroy_with(self, _c.warpslab_column_destroy, pointer, self._in_use)
+        self.offsets: int = _c.warpslab_column_offsets(pointer)
+        self.values: int = _c.warpslab_column_values(pointer)
+        self.value_count: int = _c.warpslab_column_value_count(pointer)
+
+    def read(self, offsets: int | None, values: int | None) -> None:
+        """Waits for the gather, and copies to the host's addresses that are given."""
+        if status := _c.warpslab_column_read(self._pointer, offsets, values):
+            raise _last_error(status)
+        self._in_use.clear()

@@ -48,5 +48,8 @@ def device_code(arch: str | int, *, linker: tuple[int, int] | None = None) -> De
         major, minor = map(int, (_CUBINS / "release").read_text().split("."))
         if (major, minor) <= tuple(linker) < (major + 1, 0):
             return DeviceCode("cubin", cubin.read_bytes())
-    header = f".version {_PTX_VERSIONS.get(number, '8.8')}\n.target sm_{number}\n"
-    return DeviceCode("ptx", retargeted(allocator_ptx(), like=header.encode()))
+    return DeviceCode("ptx", retargeted(allocator_ptx(), like=ptx_header(number)))
+
+
+def ptx_header(arch: int) -> bytes:
+    return f".version {_PTX_VERSIONS.get(arch, '8.8')}\n.target sm_{arch}\n".encode()

@@ -6,7 +6,8 @@ import numpy as np
 from llvmlite import ir
 from numba.cuda import cgutils, types
 from numba.cuda.core.errors import TypingError
-from numba.cuda.extending import intrinsic, models, overload, overload_method, register_model
+from numba.cuda.datamodel.models import OpaqueModel
+from numba.cuda.extending import intrinsic, overload, overload_method, register_model
 from numba.cuda.np.numpy_support import as_dtype
 
 from ._column import type_code
@@ -30,7 +31,7 @@ class _ListType(types.Type):  # type: ignore[misc]
         super().__init__(name=f"warpslab.List({dtype})")
 
 
-class _ListModel(models.OpaqueModel):  # type: ignore[misc]
+class _ListModel(OpaqueModel):  # type: ignore[misc]
     def as_return(self, _builder: Any, _value: Any) -> Any:
         raise TypingError("a function cannot return a List: make it in the caller, and pass it in")
 
@@ -174,9 +175,9 @@ def _length(items: Any) -> Any:
     return (lambda items: state_of(items)[_COUNT]) if isinstance(items, _ListType) else None
 
 
-# An implementation's annotations differ from its overload's, which the strict check forbids.
-overload(List, strict=False, **_INLINED)(_construct)
-overload(len, strict=False, **_INLINED)(_length)
+# Inlined by Numba itself, so that the state lies in the caller's frame.
+overload(List, target="cuda", inline="always")(_construct)
+overload(len, **_INLINED)(_length)
 for _name, _method in {
     "_start": _start,
     "_forget": _forget,
@@ -186,4 +187,4 @@ for _name, _method in {
     "view": _view,
     "failed": _failed,
 }.items():
-    overload_method(_ListType, _name, strict=False, **_INLINED)(_method)
+    overload_method(_ListType, _name, **_INLINED)(_method)

@@ -8,8 +8,8 @@ extern crate alloc;
 use alloc::vec::Vec;
 use core::arch::nvptx::{_block_dim_x, _block_idx_x, _thread_idx_x};
 
-use warpslab_device::HeapRef;
-use warpslab_example_shared::{collections, graph};
+use warpslab_device::{HeapRef, List, Vector};
+use warpslab_example_shared::{collections, factors, graph};
 
 fn thread() -> usize {
     unsafe { _block_idx_x() as usize * _block_dim_x() as usize + _thread_idx_x() as usize }
@@ -48,4 +48,16 @@ unsafe extern "ptx-kernel" fn use_collections(other: HeapRef, reports: *mut coll
 #[unsafe(no_mangle)]
 unsafe extern "ptx-kernel" fn keep_bytes(bytes: usize, kept: *mut Vec<u8>) {
     unsafe { kept.add(thread()).write(Vec::with_capacity(bytes)) }
+}
+
+/// A `Vector` on a chosen heap and a `String` on the bound one each become a list, without a copy.
+#[unsafe(no_mangle)]
+unsafe extern "ptx-kernel" fn describe(heap: HeapRef, primes: *mut List<u32>, names: *mut List<u8>) {
+    let number = thread();
+    let mut found = Vector::new(heap);
+    found.extend(factors::factors(number as u32));
+    unsafe {
+        primes.add(number).write(found.into());
+        names.add(number).write(factors::roman(number as u32).into());
+    }
 }

@@ -4,6 +4,7 @@
 extern crate alloc;
 
 pub mod collections;
+pub mod factors;
 pub mod graph;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod reference;

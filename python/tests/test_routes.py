@@ -1,0 +1,100 @@
+"""What each way of compiling a kernel gets from the package. None of this needs a GPU."""
+
+import ctypes
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numba.cuda import config, dispatcher, types
+from test_device_code import EXAMPLES, h100, undefined_symbols  # noqa: F401
+
+import warpslab
+from warpslab._compile import CompileError, build
+from warpslab._options import split_options
+from warpslab.numba import List
+from warpslab.torch import extension_arguments
+
+pytestmark = pytest.mark.usefixtures("h100")
+ROWS = types.int64[:, ::1]
+
+
+def test_machine_code_is_given_only_to_a_linker_that_reads_it():
+    assert warpslab.device_code("sm_90a").kind == "cubin"
+    kind, data = warpslab.device_code(90, linker=(12, 9))
+    assert kind == "ptx" and b"\n.target sm_90\n" in data
+    with pytest.raises(ValueError, match="sm_75 or later"):
+        warpslab.device_code(70)
+
+
+def test_options_reach_the_tool_that_reads_them():
+    flags = split_options(["-DA=1", "--maxrregcount", "64", "-Xptxas=-O2,-v", "-lineinfo"], "90")
+    assert flags.linker == ["-maxrregcount=64", "-Xptxas=-O2", "-Xptxas=-v", "-lineinfo", "-arch=sm_90"]
+    assert {"-DA=1", "-ftz=true"} < set(flags.compiler)
+    assert "-ftz=true" not in split_options(["--ftz=false"], "90").compiler
+    source = '__global__ void f(void** out) { *out = malloc(8); }'
+    assert build(source, "90", ("-arch=sm_90a", "--maxrregcount=64", "-lineinfo"), ()).cubin
+    for option, cause in [("-arch=sm_80", "GPU is sm_90"), ("-dlto", "cannot be linked")]:
+        with pytest.raises(ValueError, match=cause):
+            build(source, "90", (option,), ())
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("warpslab::vector<int> sized(8);", "deleted"),
+        ("warpslab::vector<int> first; auto copy = first;", "deleted"),
+        ("*rows = warpslab::vector<warpslab::string>().release();", "trivially copyable"),
+    ],
+)
+def test_a_misused_vector_does_not_compile(statement, cause):
+    source = f"#include <warpslab_vector.hpp>\n__global__ void f(warpslab_list* rows) {{{statement}}}"
+    with pytest.raises(CompileError, match=cause):
+        build(source, "90", (), ())
+
+
+def test_a_numba_list_stays_in_registers():
+    kernel = runpy.run_path(str(EXAMPLES / "numba_neighbours.py"))["find_neighbours"].py_func
+    library = dispatcher._Kernel(kernel, (types.uint64, ROWS, ROWS)).library
+    assert ".local" not in library.get_asm_str()
+    assert not [name for name in undefined_symbols(library.get_cubin().code) if "warpslab" in name]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        (lambda heap, rows: List(heap, np.int32).append(0.5), "cannot take float64"),
+        (lambda heap, rows: List(np.int32, heap).free(), "takes heap.ref and a numeric dtype"),
+        (lambda heap, rows: List(heap, np.int32).release(rows), "takes a row"),
+    ],
+)
+def test_a_misused_numba_list_does_not_compile(kernel, cause):
+    with pytest.raises(Exception, match=cause):
+        dispatcher._Kernel(kernel, (types.uint64, ROWS))
+
+
+def test_numbas_own_arrays_link_the_allocator(monkeypatch):
+    def kernel(rows):
+        rows[0, 0] = np.zeros(rows[0, 1], np.int64)[rows[1, 0]]
+
+    monkeypatch.setattr(config, "CUDA_ENABLE_NRT", True, raising=False)
+    library = dispatcher._Kernel(kernel, (ROWS,), lto=True).library
+    assert b"\0warpslab_malloc\0" in bytes(library.get_cubin().code)
+    # Numba refuses to cache a kernel that names a file of ours.
+    assert library._reduce_states()["nrt"]
+
+
+def test_an_extension_gets_its_device_link_from_the_host_linkers_flags(tmp_path):
+    """The two commands are those of PyTorch's build file."""
+    toolkit = Path(shutil.which("nvcc")).parents[1]
+    arguments = extension_arguments(cuda_home=toolkit)
+    (tmp_path / "kernel.cu").write_text("""#include <warpslab_vector.hpp>
+        __global__ void f(warpslab_list* rows) { *rows = warpslab::string().release(); }""")
+    flags = " ".join([*arguments["extra_cuda_cflags"], f"-I{arguments['extra_include_paths'][0]}"])
+    commands = f"""nvcc {flags} -gencode=arch=compute_90,code=sm_90 -Xcompiler -fPIC -c kernel.cu
+        c++ kernel.o -shared {" ".join(arguments["extra_ldflags"])} -o kernel.so \\
+            -L{toolkit}/lib -L{toolkit}/lib64 -lcudart_static"""
+    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, check=True)
+    assert ctypes.CDLL(str(tmp_path / "kernel.so")).warpslab_internal_extension_function
