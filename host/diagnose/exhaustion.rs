@@ -297,7 +297,7 @@ impl fmt::Display for Exhaustion {
                 write!(f, " Try a limit of {} ", Bytes(bytes))?;
                 match self.limit_source {
                     LimitSource::Environment => write!(f, "(WARPSLAB_HEAP_BYTES={bytes})."),
-                    LimitSource::Program => f.write_str("where the program sets it."),
+                    LimitSource::Program => write!(f, "({bytes} bytes) where the program sets it."),
                     #[cfg(feature = "c-api")]
                     LimitSource::CudaLimit => f.write_str(
                         "for cudaLimitMallocHeapSize, or unset WARPSLAB_HEAP_SIZE_IS_CAP.",

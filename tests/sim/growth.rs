@@ -36,11 +36,11 @@ fn the_host_takes_unused_slabs_away_while_warps_churn() {
     let taken = Rc::new(Cell::new(0));
     for_each_seed(80, |rng| {
         let heap = ShadowHeap::growing(random_plan(rng), AMPLE_WAIT_NS);
-        let host = Some(grasping_host(&heap, rng.u64(..), taken.clone()));
         for _ in 0..3 {
+            let host = Some(grasping_host(&heap, rng.u64(..), taken.clone()));
             let churn = Churn::random(rng, from_ref(&heap), 12);
-            let launch = Launch { host: host.clone(), ..random_launch(rng, from_ref(&heap)) };
-            launch.run(move |thread| churn.run(thread));
+            Launch { host, ..random_launch(rng, from_ref(&heap)) }
+                .run(move |thread| churn.run(thread));
             heap.check();
         }
         let host = Some(answering_host(&heap, rng.u64(..)));

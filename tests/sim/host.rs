@@ -46,12 +46,16 @@ pub fn host_that(
     })
 }
 
-/// An [`answering_host`] that also takes unused slabs away all the time, and counts them.
+/// An [`answering_host`] that also takes unused slabs away, and counts them. It stops after some
+/// rounds, since a run would otherwise never find all its slabs open.
 pub fn grasping_host(heap: &Rc<ShadowHeap>, seed: u64, taken: Rc<Cell<usize>>) -> Rc<dyn Fn()> {
     let (answer, heap) = (answering_host(heap, seed), Rc::clone(heap));
-    let rng = RefCell::new(Rng::with_seed(seed));
+    let (rng, rounds) = (RefCell::new(Rng::with_seed(seed)), Cell::new(0));
     Rc::new(move || {
         answer();
+        if rounds.replace(rounds.get() + 1) > 40 {
+            return;
+        }
         let exchange = read(&heap, GRANT_OFFSET).exchange();
         taken.set(taken.get() + heap.give_back(exchange, || rng.borrow_mut().u32(0..3) == 0));
     })

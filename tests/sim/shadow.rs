@@ -9,7 +9,7 @@ use std::rc::Rc;
 use warpslab::internals::validate::{Census, Corruption, validate};
 use warpslab_device::internals::class::Class;
 use warpslab_device::internals::geometry::Geometry;
-use warpslab_device::internals::growth::Progress;
+use warpslab_device::internals::growth::{GRANT_OFFSET, Grant, Progress, REQUEST_OFFSETS};
 use warpslab_device::internals::mark::Mark;
 use warpslab_device::internals::metadata::{Address, Control, Entry, Layout};
 use warpslab_device::internals::slab::State;
@@ -214,10 +214,24 @@ impl ShadowHeap {
     /// Takes every slab that it can out of the heap at rest, and returns those.
     pub fn trim(&self) -> Vec<u32> {
         let raw = self.raw::<Native>();
+        // As the host does, ends the exchange that may be open.
+        // SAFETY: these are words of the mailbox and the metadata, and slabs that have memory.
+        unsafe {
+            let last = Grant(*((self.mailbox() + GRANT_OFFSET) as *const u64));
+            let progress = self.layout.control(Control::Growth).get();
+            for address in
+                REQUEST_OFFSETS.map(|at| self.mailbox() + at).into_iter().chain([progress])
+            {
+                *(address as *mut u64) = Progress::after(last.exchange()).0;
+            }
+            let committed =
+                (0..self.plan.slabs).filter(|&slab| self.committed.borrow()[slab as usize]);
+            committed.for_each(|slab| raw.add_slabs(slab, 1, None));
+        }
         raw.gather_unused_slabs();
-        let removed: Vec<_> = (0..self.plan.slabs)
-            .filter(|&s| self.committed.borrow()[s as usize] && raw.remove_slabs(s, 1))
-            .collect();
+        let is_removed =
+            |&slab: &u32| self.committed.borrow()[slab as usize] && raw.remove_slabs(slab, 1);
+        let removed: Vec<_> = (0..self.plan.slabs).filter(is_removed).collect();
         removed.iter().for_each(|&slab| self.committed.borrow_mut()[slab as usize] = false);
         removed
     }

@@ -98,6 +98,7 @@ fn the_variable_limits_a_default_heap(rig: &Rig) {
         let heap = Heap::new(&rig.device).unwrap();
         assert_eq!(heap.limit(), 8 * MIB);
         assert_eq!(rig.try_malloc(&heap, 3, &[3 * MIB]).nulls(), 1);
+        assert!(heap.exhaustion().unwrap().to_string().contains(&format!("({LIMIT}=")));
     });
 }
 

@@ -54,7 +54,7 @@ fn every_failure_is_counted_and_the_first_is_described(rig: &Rig) {
         assert_eq!(thread.thread, [777 % BLOCK_THREADS, 0, 0]);
     }
     let text = report.to_string();
-    for phrase in ["heap of 8 MiB ran out", "999 bytes", "WARPSLAB_HEAP_BYTES="] {
+    for phrase in ["heap of 8 MiB ran out", "999 bytes", "where the program sets it"] {
         assert!(text.contains(phrase), "{text}");
     }
 }

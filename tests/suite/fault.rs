@@ -31,8 +31,8 @@ fn a_tape_that_faults_on_null_is_told_a_size_that_works(rig: &Rig) {
     println!("{stderr}");
     assert!(stderr.contains("the heap of 8 MiB ran out"), "{stderr}");
 
-    let (_, suggestion) = stderr.split_once("WARPSLAB_HEAP_BYTES=").unwrap();
-    let heap = rig.growing_heap(suggestion.split_once(')').unwrap().0.parse().unwrap());
+    let (_, suggestion) = stderr.split_once("Try a limit of ").unwrap().1.split_once('(').unwrap();
+    let heap = rig.growing_heap(suggestion.split_once(' ').unwrap().0.parse().unwrap());
     tape.run_on(&heap).unwrap();
     assert_eq!((heap.exhaustion(), tape.wrong_gradients().unwrap()), (None, 0));
 }

@@ -1,6 +1,6 @@
 //! Chunks of more than half a slab, which take a run of whole slabs. Each lane acts alone.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::RawHeap;
 use crate::layout::mark::Mark;
@@ -121,10 +121,11 @@ impl<P: Platform> RawHeap<P> {
     /// the union of their marks.
     #[inline(always)]
     pub(super) fn change_roles(self, first: u32, slabs: u32, from: Role, to: Role) -> Mark {
-        let mut states = 0;
+        // Release: the host acquires the end of a run before it takes a slab's memory away. Otherwise
+        // relaxed: the pool passes the slab on, and a search that misses the change tries again.
+        let (mut states, order) = (0, if from == Role::Run { Release } else { Relaxed });
         for slab in first..first + slabs {
-            // Relaxed: the pool passes the slab on; a search that misses the change tries again.
-            states |= self.metadata.state(slab).add(State::role_change(from, to), Relaxed);
+            states |= self.metadata.state(slab).add(State::role_change(from, to), order);
             self.metadata.entry(slab, Entry::ZeroTail).store(0);
         }
         State(states).mark()

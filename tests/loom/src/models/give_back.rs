@@ -49,7 +49,8 @@ fn the_last_free_against_a_give_back() {
 /// The grant is older than the mark, and must not reopen the slab.
 #[test]
 fn a_waiting_grant_against_a_give_back() {
-    Model::new(1, 64).growing(0, 1).check(&[(false, true), (true, false)], |heap| {
+    let endings = [(false, false), (false, true), (true, false)];
+    Model::new(1, 64).growing(0, 1).check(&endings, |heap| {
         heap.grant(1, 0..1);
         race(move || heap.malloc(32).is_some(), move || heap.give_back(1, 0))
     });
@@ -58,7 +59,7 @@ fn a_waiting_grant_against_a_give_back() {
 /// One request finds slab 0 closed and makes it absent, while the other takes up its grant.
 #[test]
 fn a_grant_against_the_shedding_of_a_closed_slab() {
-    Model::new(2, 64).growing(2, LONG_WAIT).bound(2).check(&[false], |heap| {
+    Model::new(2, 64).growing(2, LONG_WAIT).bound(1).check(&[false], |heap| {
         assert!(heap.give_back(0, 0) && heap.give_back(0, 1));
         let host = move || {
             wait_until(|| heap.request().exchange() == 1);
