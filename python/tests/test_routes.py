@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numba.cuda import config, dispatcher, types
+from numba.cuda.cudadrv import driver
+from numba.cuda.memory_management import nrt
 from test_device_code import EXAMPLES, h100, undefined_symbols  # noqa: F401
 
 import warpslab
@@ -62,6 +64,12 @@ def test_a_numba_list_stays_in_registers():
     assert not [name for name in undefined_symbols(library.get_cubin().code) if "warpslab" in name]
 
 
+def test_every_call_of_a_numba_list_links():
+    kernel = runpy.run_path(str(Path(__file__).parent / "gpu/test_numba_lists.py"))["halves"].py_func
+    library = dispatcher._Kernel(kernel, (types.uint64, types.int64[::1], ROWS)).library
+    assert b"warpslab_heap_realloc" in bytes(library.get_cubin().code)
+
+
 @pytest.mark.parametrize(
     ("kernel", "cause"),
     [
@@ -75,12 +83,20 @@ def test_a_misused_numba_list_does_not_compile(kernel, cause):
         dispatcher._Kernel(kernel, (types.uint64, ROWS))
 
 
-def test_numbas_own_arrays_link_the_allocator(monkeypatch):
+def test_numbas_own_arrays_link_the_allocator(monkeypatch, tmp_path):
     def kernel(rows):
         rows[0, 0] = np.zeros(rows[0, 1], np.int64)[rows[1, 0]]
 
+    def add_cu(linker, source, name):
+        """Numba's own would ask the driver for its version."""
+        command = ["nvcc", "-ptx", "-rdc=true", "-arch=sm_90", f"-I{nrt.get_include()}", "-x", "cu"]
+        (tmp_path / name).write_text(source)
+        subprocess.run([*command, name, "-o", "nrt.ptx"], cwd=tmp_path, check=True)
+        linker.add_ptx((tmp_path / "nrt.ptx").read_bytes())
+
+    monkeypatch.setattr(driver._Linker, "add_cu", add_cu)
     monkeypatch.setattr(config, "CUDA_ENABLE_NRT", True, raising=False)
-    library = dispatcher._Kernel(kernel, (ROWS,), lto=True).library
+    library = dispatcher._Kernel(kernel, (ROWS,)).library
     assert b"\0warpslab_malloc\0" in bytes(library.get_cubin().code)
     # Numba refuses to cache a kernel that names a file of ours.
     assert library._reduce_states()["nrt"]

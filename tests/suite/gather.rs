@@ -90,7 +90,7 @@ fn lengths_below(bound: u64, rows: u64) -> Vec<usize> {
 
 fn rows_of_every_length_come_out_in_order(rig: &Rig) {
     let heap = rig.growing_heap(256 * MIB);
-    for (bound, rows) in [(3, 4096), (40, 1023), (700, 300), (9000, 33)] {
+    for (bound, rows) in [(3, 4096), (40, 1023), (130, 2000), (700, 300), (9000, 33)] {
         round_trip::<u8>(rig, &heap, &lengths_below(bound, rows));
     }
     round_trip::<f32>(rig, &heap, &lengths_below(50, 1025));

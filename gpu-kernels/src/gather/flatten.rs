@@ -1,13 +1,16 @@
 //! Copying the rows. Each thread puts together aligned blocks of the result, from whichever rows
 //! they hold, so every access is 16 bytes wide however the rows' lengths fall.
 
-use super::{LANES, Lists, Pass, Words};
+use super::{LANES, Lists, Pass, WARP_ITEMS, Words, lanes_items};
 use crate::platform::grid::{Block, load_block, store_block};
 
 const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
 
 /// The bytes of the values that one warp copies.
-pub const SPAN_BYTES: u64 = 2048;
+pub const SPAN_BYTES: u64 = 4096;
+
+/// In a span with more rows than this, most warps would have a lane at the end of a row.
+const FEW_ROWS: u64 = 64;
 
 /// Copies the values.
 #[derive(Clone, Copy)]
@@ -22,6 +25,15 @@ pub struct Flatten {
     pub values: u64,
     /// Not 0.
     pub value_bytes: u64,
+}
+
+/// One warp's bytes of the values, and rows that include all of theirs.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u64,
+    end: u64,
+    first_row: u64,
+    last_row: u64,
 }
 
 impl Flatten {
@@ -71,6 +83,99 @@ impl Flatten {
             (window(first, second, skipped), end)
         }
     }
+
+    /// Writes the block at `at`, however many rows it holds.
+    ///
+    /// # Safety
+    /// The block is this thread's. It starts in `row`, and ends no later than `last`.
+    #[inline(always)]
+    unsafe fn assemble(&self, at: u64, mut row: u64, last: u64) {
+        // SAFETY: the caller's promise. Each row that is read has a byte in the block.
+        unsafe {
+            let (mut block, mut end) = self.part_of(row, at);
+            while end < at + BLOCK_BYTES {
+                let kept = (end - at) as u32;
+                if end == self.value_bytes {
+                    block = splice(block, kept, [0; 4]);
+                    break;
+                }
+                row += 1;
+                if self.start_of(row + 1) == end {
+                    // There may be any number of empty rows.
+                    row = self.row_at(end, row, last);
+                }
+                let next;
+                (next, end) = self.part_of(row, at);
+                block = splice(block, kept, next);
+            }
+            store_block(self.values + at, block);
+        }
+    }
+
+    /// A lane's share of a span with many rows.
+    ///
+    /// # Safety
+    /// As for [`Pass::run`].
+    #[inline(always)]
+    unsafe fn assemble_all(&self, span: Span, lane: u64) {
+        let (mut at, mut row) = (span.start + lane * BLOCK_BYTES, span.first_row);
+        while at < span.end {
+            // SAFETY: the block lies in the span, and no other lane has it.
+            unsafe {
+                row = self.row_at(at, row, span.last_row);
+                self.assemble(at, row, span.last_row);
+            }
+            at += LANES * BLOCK_BYTES;
+        }
+    }
+
+    /// A lane's share of the span's blocks that start in a row and go beyond its end. Taken by row,
+    /// they keep the lanes busy together.
+    ///
+    /// # Safety
+    /// As for [`Pass::run`].
+    #[inline(always)]
+    unsafe fn assemble_seams(&self, span: Span, lane: u64) {
+        let mut row = span.first_row + lane;
+        while row <= span.last_row {
+            // SAFETY: a block starts in one row only, so no other lane has it.
+            unsafe {
+                let (start, end) = (self.start_of(row), self.start_of(row + 1));
+                let at = end & !(BLOCK_BYTES - 1);
+                if at != end && at >= start && at < span.end {
+                    self.assemble(at, row, span.last_row);
+                }
+            }
+            row += LANES;
+        }
+    }
+
+    /// A lane's share of the span's blocks that lie within one row.
+    ///
+    /// # Safety
+    /// As for [`Pass::run`].
+    #[inline(always)]
+    unsafe fn copy_interiors(&self, span: Span, lane: u64) {
+        let (mut at, mut row) = (span.start + lane * BLOCK_BYTES, span.first_row);
+        // SAFETY: every byte of the span is in a row, and each block that is loaded holds one.
+        unsafe {
+            let (mut start, mut end) = (self.start_of(row), self.start_of(row + 1));
+            while at < span.end {
+                while end <= at {
+                    row += 1;
+                    (start, end) = (end, self.start_of(row + 1));
+                }
+                if at + BLOCK_BYTES <= end {
+                    let from = self.lists.data(row) + (at - start);
+                    let (low, skipped) = (from & !(BLOCK_BYTES - 1), (from % BLOCK_BYTES) as u32);
+                    let first = load_block(low);
+                    let second = if skipped != 0 { load_block(low + BLOCK_BYTES) } else { [0; 4] };
+                    store_block(self.values + at, window(first, second, skipped));
+                }
+                at += LANES * BLOCK_BYTES;
+            }
+        }
+    }
 }
 
 /// The 16 bytes that follow the first `skipped` of two blocks.
@@ -101,33 +206,20 @@ impl Pass for Flatten {
     }
 
     #[inline(always)]
-    unsafe fn run(&self, span: u64, lane: u64) {
-        let span_end = self.value_bytes.min((span + 1) * SPAN_BYTES);
-        let mut at = span * SPAN_BYTES + lane * BLOCK_BYTES;
-        // SAFETY: every list is sound, the span's bytes lie in the rows up to `last`, and each block
-        // of the values has one writer.
+    unsafe fn run(&self, index: u64, lane: u64) {
+        // SAFETY: the caller's promise. Each block is a seam or an interior, so it has one writer.
         unsafe {
-            let (mut row, last) = (*self.first_rows.at(span), *self.first_rows.at(span + 1));
-            while at < span_end {
-                row = self.row_at(at, row, last);
-                let (mut block, mut end) = self.part_of(row, at);
-                while end < at + BLOCK_BYTES {
-                    let kept = (end - at) as u32;
-                    if end == self.value_bytes {
-                        block = splice(block, kept, [0; 4]);
-                        break;
-                    }
-                    row += 1;
-                    if self.start_of(row + 1) == end {
-                        // There may be any number of empty rows.
-                        row = self.row_at(end, row, last);
-                    }
-                    let next;
-                    (next, end) = self.part_of(row, at);
-                    block = splice(block, kept, next);
-                }
-                store_block(self.values + at, block);
-                at += LANES * BLOCK_BYTES;
+            let span = Span {
+                start: index * SPAN_BYTES,
+                end: self.value_bytes.min((index + 1) * SPAN_BYTES),
+                first_row: *self.first_rows.at(index),
+                last_row: *self.first_rows.at(index + 1),
+            };
+            if span.last_row - span.first_row > FEW_ROWS {
+                self.assemble_all(span, lane);
+            } else {
+                self.assemble_seams(span, lane);
+                self.copy_interiors(span, lane);
             }
         }
     }
@@ -143,13 +235,13 @@ impl Pass for Locate {
 
     #[inline(always)]
     fn warps(&self) -> u64 {
-        (self.0.warps() + 1).div_ceil(LANES)
+        (self.0.warps() + 1).div_ceil(WARP_ITEMS)
     }
 
     #[inline(always)]
     unsafe fn run(&self, warp: u64, lane: u64) {
-        let (copy, span) = (&self.0, warp * LANES + lane);
-        if span <= copy.warps() {
+        let copy = &self.0;
+        for span in lanes_items(WARP_ITEMS, warp, lane).filter(|&span| span <= copy.warps()) {
             let byte = (span * SPAN_BYTES).min(copy.value_bytes - 1);
             // SAFETY: some row holds each byte of the values, and the entry is this thread's.
             unsafe { *copy.first_rows.at(span) = copy.row_at(byte, 0, copy.lists.rows - 1) };

@@ -1,6 +1,6 @@
 //! Checking and freeing the caller's lists.
 
-use super::{LANES, Pass, Words};
+use super::{Pass, WARP_ITEMS, Words, lanes_items};
 use crate::HeapRef;
 use crate::list::shape::{ElementType, Shape};
 
@@ -102,12 +102,13 @@ impl Pass for Release {
 
     #[inline(always)]
     fn warps(&self) -> u64 {
-        self.lists.rows.div_ceil(LANES)
+        self.lists.rows.div_ceil(WARP_ITEMS)
     }
 
     #[inline(always)]
     unsafe fn run(&self, warp: u64, lane: u64) {
-        let (lists, row) = (self.lists, warp * LANES + lane);
+        let lists = self.lists;
+for row in lanes_items(WARP_ITEMS, warp, lane) {
         // SAFETY: the row is this thread's, and so is the chunk of a list that has no fault.
         unsafe {
             let (data, shape) = lists.get(row);
@@ -117,6 +118,6 @@ impl Pass for Release {
                 *lists.words.at(2 * row + 1) = Shape::STALE.0;
             }
             HeapRef::from_raw(lists.heap).free(if owned { data } else { 0 } as *mut u8);
-        }
+        }}
     }
 }

@@ -19,13 +19,14 @@ mod offsets;
 pub use self::flatten::{Flatten, Locate, SPAN_BYTES};
 pub use self::lists::{Fault, Lists, Release};
 pub use self::offsets::{Measure, Scan, Summary, Tiles};
-pub use crate::platform::grid::LANES;
+use crate::platform::grid::LANES;
 
 /// One launch. Implementors are `#[repr(C)]`, and hold addresses on the device that runs them.
 pub trait Pass: Copy + Sync {
     /// The GPU entry point, which takes the pass.
     const NAME: &'static str;
 
+    /// The same on every device, since the host works it out for the GPU.
     fn warps(&self) -> u64;
 
     /// # Safety
@@ -54,6 +55,15 @@ entries! {
     warpslab_locate: Locate;
     warpslab_flatten: Flatten;
     warpslab_release: Release;
+}
+
+/// What a warp takes in a pass that gives each GPU lane one item.
+const WARP_ITEMS: u64 = 32;
+
+/// A lane's items, where each warp takes `per_warp`.
+#[inline(always)]
+fn lanes_items(per_warp: u64, warp: u64, lane: u64) -> impl Iterator<Item = u64> {
+    (0..per_warp / LANES).map(move |step| warp * per_warp + step * LANES + lane)
 }
 
 /// The address of an array of words.

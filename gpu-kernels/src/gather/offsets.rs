@@ -5,12 +5,11 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Fault, LANES, Lists, Pass, Words};
+use super::{Fault, LANES, Lists, Pass, Words, lanes_items};
 use crate::list::shape::ElementType;
 use crate::platform::{Native, Platform, Update};
 
-const ROWS_PER_LANE: u64 = 4;
-const TILE_ROWS: u64 = ROWS_PER_LANE * LANES;
+const TILE_ROWS: u64 = 128;
 const WHOLE_WARP: u32 = u32::MAX >> (32 - LANES);
 
 /// The first words of the sums, which the host reads.
@@ -126,17 +125,16 @@ impl Pass for Measure {
     #[inline(always)]
     unsafe fn run(&self, tile: u64, lane: u64) {
         let Tiles { lists, sums, group_shift } = self.tiles;
-        let row_of = |step: u64| tile * TILE_ROWS + step * LANES + lane;
         // SAFETY: the lists are only read. The tile's sum is this warp's, and the rest are atomic.
         unsafe {
             let mut sum = 0;
-            for step in 0..ROWS_PER_LANE {
- let (data, shape) = lists.get(row_of(step));
+            for row in lanes_items(TILE_ROWS, tile, lane) {
+ let (data, shape) = lists.get(row);
                 let Some(fault) = lists.fault(data, shape, self.element) else {
                     sum += shape.count();
                     continue;
                 };
-                let code = row_of(step) * 8 + fault as u64;
+                let code = row * 8 + fault as u64;
                 update(sums.at(Summary::FIRST_FAULT as u64), Update::Max, !code);
                 update(sums.at(Summary::FAULTS as u64), Update::Add, 1);
             }
@@ -169,7 +167,6 @@ impl Pass for Scan {
     #[inline(always)]
     unsafe fn run(&self, tile: u64, lane: u64) {
         let Tiles { lists, sums, group_shift } = self.tiles;
-        let row_of = |step: u64| tile * TILE_ROWS + step * LANES + lane;
         // SAFETY: the lists and sums are only read, and each row's offset has one writer.
         unsafe {
             let lanes_share = |words: Words, first: u64, end: u64| {
@@ -184,12 +181,12 @@ impl Pass for Scan {
             let earlier = lanes_share(self.tiles.group_sums(), 0, group)
                 + lanes_share(self.tiles.tile_sums(), group << group_shift, tile);
             let (_, mut start) = scan_warp(earlier, lane);
-            for step in 0..ROWS_PER_LANE {
-                let (before, total) = scan_warp(lists.get(row_of(step)).1.count(), lane);
-                if row_of(step) <= lists.rows {
-                    *self.offsets.at(row_of(step)) = start + before;
+            for row in lanes_items(TILE_ROWS, tile, lane) {
+                let (before, total) = scan_warp(lists.get(row).1.count(), lane);
+                if row <= lists.rows {
+                    *self.offsets.at(row) = start + before;
                 }
-                if row_of(step) == lists.rows {
+                if row == lists.rows {
                     *sums.at(Summary::VALUES as u64) = start + before;
                 }
                 start += total;

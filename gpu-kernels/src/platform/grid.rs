@@ -1,9 +1,8 @@
 //! What `gather`'s kernels need from the target: a place in the grid, and wide accesses.
 
-pub use target::LANES;
 #[cfg(target_arch = "nvptx64")]
 pub(crate) use target::thread_index;
-pub(crate) use target::{load_block, store_block};
+pub(crate) use target::{LANES, load_block, store_block};
 
 /// 16 bytes, in order of address.
 pub(crate) type Block = [u32; 4];
@@ -13,7 +12,7 @@ mod target {
     use super::Block;
 
     /// The threads in a warp.
-    pub const LANES: u64 = 1;
+    pub(crate) const LANES: u64 = 1;
 
     /// # Safety
     /// The block is aligned and readable, and nothing is writing it.
@@ -39,7 +38,7 @@ mod target {
     use super::Block;
 
     /// The threads in a warp.
-    pub const LANES: u64 = 32;
+    pub(crate) const LANES: u64 = 32;
 
     /// This thread's position in a grid of one dimension.
     #[inline(always)]
@@ -60,6 +59,8 @@ mod target {
         u64::from(block) * u64::from(width) + u64::from(thread)
     }
 
+    /// It is not kept in the caches at the cost of other data.
+    ///
     /// # Safety
     /// The block is aligned and readable in global memory, and nothing is writing it.
     #[inline(always)]
@@ -68,7 +69,7 @@ mod target {
         // SAFETY: the caller's promise.
         unsafe {
             asm!(
-                "ld.global.v4.u32 {{{}, {}, {}, {}}}, [{}];",
+                "ld.global.cs.v4.u32 {{{}, {}, {}, {}}}, [{}];",
                 out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d, in(reg64) address,
                 options(readonly),
             );

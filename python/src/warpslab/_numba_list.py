@@ -1,8 +1,8 @@
 """A list that a Numba kernel appends to. It grows as `warpslab::vector` does in C++."""
 
+import operator
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.cuda import cgutils, types
 from numba.cuda.core.errors import TypingError
@@ -39,19 +39,6 @@ class _ListModel(OpaqueModel):  # type: ignore[misc]
 register_model(_ListType)(_ListModel)
 
 
-def _empty(_typing_context: Any, heap: Any, dtype: Any) -> Any:
-    element = getattr(dtype, "dtype", None) if isinstance(dtype, types.DTypeSpec) else None
-    if heap != types.uint64 or not isinstance(element, types.Number | types.Boolean):
-        raise TypingError(f"List takes heap.ref and a numeric dtype, not {heap} and {dtype}")
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        state = cgutils.alloca_once(builder, ir.ArrayType(ir.IntType(64), _WORDS), zfill=True)
-        builder.store(arguments[0], cgutils.gep_inbounds(builder, state, 0, _HEAP))
-        return builder.bitcast(state, context.get_value_type(types.voidptr))
-
-    return _ListType(element)(heap, dtype), generate
-
-
 def _state(_typing_context: Any, items: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], ir.IntType(64).as_pointer())
@@ -68,48 +55,54 @@ def _store(_typing_context: Any, items: Any, _address: Any, _value: Any) -> Any:
     return types.void(items, types.int64, items.dtype), generate
 
 
-empty, state_of, store = intrinsic(_empty), intrinsic(_state), intrinsic(_store)
+state_of, store = intrinsic(_state), intrinsic(_store)
 
 
-def List(heap: Any, dtype: Any, capacity: Any = None) -> Any:  # noqa: N802
-    """In a kernel, an empty list that starts with 256 bytes, or with room for `capacity` elements.
-
-    It has `append(value)`, `view()`, `len()` and `failed()`. End it with `release(rows[i])`, which
-    hands it over for `Heap.gather`, or with `free()`. Each call in the source has one list at a time.
-    """
-    raise TypeError("a List can only be made inside a kernel")
-
-
-def _construct(heap: Any, dtype: Any, capacity: Any = None) -> Any:
-    def construct(heap: Any, dtype: Any, capacity: Any = None) -> Any:
-        items = empty(heap, dtype)
-        items._start(capacity)
-        return items
-
-    return construct
-
-
-def _start(items: Any, capacity: Any) -> Any:
-    element_bytes, first = items.element_bytes, items.first_capacity
-    if not isinstance(capacity, types.Integer | types.NoneType):
+def _new_list(_typing_context: Any, heap: Any, dtype: Any, capacity: Any = None) -> Any:
+    element = dtype.dtype if isinstance(dtype, types.DTypeSpec) else None
+    if heap != types.uint64 or not isinstance(element, types.Number | types.Boolean):
+        raise TypingError(f"List takes heap.ref and a numeric dtype, not {heap} and {dtype}")
+    if capacity is not None and not isinstance(capacity, types.Integer):
         raise TypingError(f"a List's capacity is an integer, not {capacity}")
+    kind = _ListType(element)
+    element_bytes = kind.element_bytes
 
-    def start(items: Any, capacity: Any) -> Any:
-        wanted = first if capacity is None else np.int64(capacity)
+    def start(items: Any, wanted: Any) -> None:
         if 0 < wanted < 1 << _COUNT_BITS:
             state = state_of(items)
             state[_CHUNK] = malloc(state[_HEAP], wanted * element_bytes)
             # If there was no room, nothing is missing yet: the first element asks again.
             state[_CAPACITY] = wanted if state[_CHUNK] else 0
 
-    return start
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        state = cgutils.alloca_once(builder, ir.ArrayType(ir.IntType(64), _WORDS), zfill=True)
+        builder.store(arguments[0], cgutils.gep_inbounds(builder, state, 0, _HEAP))
+        items = builder.bitcast(state, context.get_value_type(kind))
+        first = context.get_constant(types.int64, kind.first_capacity)
+        wanted = first if capacity is None else arguments[2]
+        context.compile_internal(builder, start, types.void(kind, types.int64), (items, wanted))
+        return items
+
+    return kind(heap, dtype, types.none if capacity is None else types.int64), generate
 
 
-def _append(items: Any, value: Any) -> Any:
+List = intrinsic(_new_list)
+"""`List(heap, dtype)` is an empty list that starts with 256 bytes, or with a third argument's elements.
+
+It has `append(value)`, indexing, `len()` and `failed()`. End it with `release(rows[i])`, which hands
+it over for `Heap.gather`, or with `free()`. Each call in the source has one list at a time.
+"""
+
+
+def _expect_element(items: Any, value: Any) -> None:
     ranks = (types.Boolean, types.Integer, types.Float, types.Complex)
     own = next(rank for rank, kind in enumerate(ranks) if isinstance(items.dtype, kind))
     if not isinstance(value, ranks[: own + 1]):
         raise TypingError(f"a List of {items.dtype} cannot take {value}: convert it first")
+
+
+def _append(items: Any, value: Any) -> Any:
+    _expect_element(items, value)
     element_bytes, first = items.element_bytes, items.first_capacity
 
     def append(items: Any, value: Any) -> Any:
@@ -162,9 +155,23 @@ def _free(items: Any) -> Any:
     return free_chunk
 
 
-def _view(items: Any) -> Any:
+def _get_item(items: Any, index: Any) -> Any:
+    if not isinstance(items, _ListType) or not isinstance(index, types.Integer):
+        return None
     dtype = items.dtype
-    return lambda items: view(state_of(items)[_CHUNK], state_of(items)[_COUNT], dtype)
+    return lambda items, index: view(state_of(items)[_CHUNK], len(items), dtype)[index]
+
+
+def _set_item(items: Any, index: Any, value: Any) -> Any:
+    if not isinstance(items, _ListType) or not isinstance(index, types.Integer):
+        return None
+    _expect_element(items, value)
+    dtype = items.dtype
+
+    def set_item(items: Any, index: Any, value: Any) -> None:
+        view(state_of(items)[_CHUNK], len(items), dtype)[index] = value
+
+    return set_item
 
 
 def _failed(items: Any) -> Any:
@@ -175,16 +182,14 @@ def _length(items: Any) -> Any:
     return (lambda items: state_of(items)[_COUNT]) if isinstance(items, _ListType) else None
 
 
-# Inlined by Numba itself, so that the state lies in the caller's frame.
-overload(List, target="cuda", inline="always")(_construct)
-overload(len, **_INLINED)(_length)
+# The strict check would compare annotations, which a lambda lacks.
+for _function, _typing in {len: _length, operator.getitem: _get_item, operator.setitem: _set_item}.items():
+    overload(_function, strict=False, **_INLINED)(_typing)
 for _name, _method in {
-    "_start": _start,
     "_forget": _forget,
     "append": _append,
     "release": _release,
     "free": _free,
-    "view": _view,
     "failed": _failed,
 }.items():
-    overload_method(_ListType, _name, **_INLINED)(_method)
+    overload_method(_ListType, _name, strict=False, **_INLINED)(_method)

@@ -149,7 +149,7 @@ class Kernel:
     ) -> None:
         """Queues the kernel, by default on CuPy's current stream.
 
-        Beyond what CuPy takes, an argument may be a heap, a CUDA tensor, or any object with the CUDA
+        Beyond what CuPy takes, an argument may be a CUDA tensor, or any object with the CUDA
         array interface. `Heap.synchronize` reports how it went.
         """
         heap = self._module._heap
@@ -171,9 +171,7 @@ def _argument(value: Any, device: int, stream: cupy.cuda.Stream) -> object:
     if isinstance(value, cupy.ndarray | np.generic):
         return value
     if isinstance(value, Heap):
-        if value.device != device:
-            raise ValueError(f"a kernel on GPU {device} cannot allocate from {value}")
-        return value.ref
+        raise TypeError("a kernel takes heap.ref for a warpslab_heap_ref, and not the Heap itself")
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         if value.device != torch.device("cuda", device):
             raise ValueError(f"a tensor is on {value.device}, but the kernel runs on GPU {device}")

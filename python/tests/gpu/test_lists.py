@@ -32,7 +32,7 @@ MIB = 1 << 20
 def count_up(heap, lengths):
     module, rows = Module(heap, SOURCE), cupy.empty((len(lengths), 2), np.int64)
     cupy.ndarray(1, np.int32, module.get_global("step"))[0] = 3
-    arguments = heap, cupy.asarray(lengths, np.int32), rows
+    arguments = heap.ref, cupy.asarray(lengths, np.int32), rows
     module.get_function("count_up")((len(lengths) // 256,), (256,), arguments)
     return rows
 

@@ -1,13 +1,12 @@
-"""Lists and Numba's own arrays in Numba kernels."""
+"""Lists in Numba kernels."""
 
 import numpy as np
 import pytest
 from numba import cuda
 
 import warpslab
-from warpslab.numba import List, serve_arrays_from
+from warpslab.numba import List
 
-cuda.config.CUDA_ENABLE_NRT = True
 MIB = 1 << 20
 
 
@@ -24,7 +23,7 @@ def halves(heap, lengths, rows):
     add_halves(items, lengths[i])
     if len(items) and not items.failed():
         scratch.append(7)
-        items.view()[0] = scratch.view()[0]
+        items[0] = scratch[-1]
     scratch.free()
     items.release(rows[i])
 
@@ -46,33 +45,3 @@ def test_lists_grow_and_are_gathered():
 def test_a_list_that_cannot_grow_is_reported():
     with warpslab.Heap(4 * MIB) as heap, pytest.raises(warpslab.ExhaustedError, match="row 1"):
         heap.gather(build(heap, [3, MIB]), np.float64)
-
-
-@cuda.jit
-def sum_ramp(sums, length):
-    i = cuda.grid(1)
-    ramp = np.empty(length, np.int64)
-    for index in range(length):
-        ramp[index] = i + index
-    sums[i] = ramp[0] + ramp[length - 1]
-
-
-def check_sums(threads):
-    sums = cuda.device_array(threads, np.int64)
-    sum_ramp[threads // 128, 128](sums, 128)
-    assert np.array_equal(sums.copy_to_host(), 2 * np.arange(threads) + 127)
-
-
-def test_numbas_arrays_follow_the_heaps_that_are_open():
-    check_sums(256)
-    with warpslab.Heap() as oldest, warpslab.Heap() as chosen:
-        serve_arrays_from(oldest)
-        check_sums(1 << 16)
-        serve_arrays_from(chosen)
-        check_sums(128)
-        counts = [heap.statistics() for heap in (oldest, chosen)]
-        assert [(s.allocations, s.live_chunks) for s in counts] == [(1 << 16, 0), (128, 0)]
-    check_sums(256)
-    with warpslab.Heap() as only:
-        check_sums(128)
-        assert only.statistics().allocations == 128
