@@ -162,3 +162,10 @@ def test_bad_buffers_name_the_cause(buffer, cause):
 def test_a_heap_has_one_owner(heap):
     with pytest.raises(TypeError, match="cannot be copied"):
         copy.copy(heap)
+
+
+def test_a_reserve_is_committed_at_once_and_must_fit_the_limit():
+    heap = warpslab.Heap(2**28, device="cpu", reserve=2**26, growth_timeout_ms=500)
+    assert heap.statistics().committed_bytes == 2**26
+    with pytest.raises(ValueError, match="cannot reserve"):
+        warpslab.Heap(2**20, device="cpu", reserve=2**21)

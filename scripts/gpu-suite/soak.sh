@@ -17,6 +17,9 @@ suite_step warp-barrier <<<warp-barrier
 for tool in memcheck synccheck; do
     suite_step $tool <<STEP
 command -v compute-sanitizer >/dev/null || skip "compute-sanitizer is not on the PATH"
-compute-sanitizer --tool $tool --error-exitcode 1 soak bin/churn.fatbin --seconds 0 --threads 256 --fixed-heaps
+# Heaps are checked under this tool, unless the variable says otherwise.
+for setting in -uWARPSLAB_CHECKED WARPSLAB_CHECKED=0; do
+    env \$setting compute-sanitizer --tool $tool --error-exitcode 1 soak bin/churn.fatbin --seconds 0 --threads 256
+done
 STEP
 done

@@ -10,7 +10,7 @@ use warpslab::{
     Device,
     internals::{
         Runner,
-        soak::{HeapKind, Phase, Soak},
+        soak::{Phase, Soak},
     },
 };
 
@@ -24,21 +24,17 @@ struct Arguments {
     pairs: u64,
     #[arg(long, default_value_t = 1 << 18)]
     threads: u32,
-    /// Leave out the heap that grows, for a tool that stops the host while a kernel runs
-    #[arg(long)]
-    fixed_heaps: bool,
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { image, seconds, pairs, threads, fixed_heaps } = Arguments::parse();
+    let Arguments { image, seconds, pairs, threads } = Arguments::parse();
     let device = Device::gpu(0)?;
     let runner = match image {
         // SAFETY: the GPU suite passes only its own builds of churn.cu.
         Some(path) => unsafe { Runner::from_image(&device, &std::fs::read(path)?) }?,
         None => Runner::new(&device)?,
     };
-    let mut phases = Vec::from(Phase::standard(threads));
-    phases.retain(|phase| !fixed_heaps || matches!(phase.heap, HeapKind::Fixed(_)));
+    let phases = Phase::standard(threads);
     let soak = Soak { seed: 1, duration: Duration::try_from_secs_f64(seconds)?, pairs };
     let print = |report: &_| {
         println!("{report}");
