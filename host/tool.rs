@@ -3,7 +3,7 @@
 //! compute-sanitizer does not learn of memory that is mapped during a kernel, cuda-gdb keeps the
 //! host's answer from it, and ncu replays it from a copy of the memory that it began with.
 
-use std::{env, fmt};
+use std::{env, fmt, fs};
 
 /// A tool that is running this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +22,14 @@ impl Tool {
         } else if is_set("NV_COMPUTE_PROFILER_PERFWORKS_DIR") {
             Some(Self::Profiler)
         } else {
-            debugger_is_loaded().then_some(Self::Debugger)
+            (debugger_is_loaded() && is_traced()).then_some(Self::Debugger)
         }
     }
+}
+
+/// The driver may load the debugger's library for its core dumps, too.
+fn is_traced() -> bool {
+    fs::read_to_string("/proc/self/status").is_ok_and(|status| !status.contains("TracerPid:\t0\n"))
 }
 
 fn debugger_is_loaded() -> bool {

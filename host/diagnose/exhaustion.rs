@@ -44,6 +44,9 @@ pub struct Exhaustion {
     limit_source: LimitSource,
     #[serde(skip)]
     tool: Option<Tool>,
+    /// The most that the heap could have had: its limit, or less if the device is full.
+    #[serde(skip)]
+    attainable_bytes: u64,
 }
 
 /// Why a request got null.
@@ -176,6 +179,7 @@ impl Heap {
         let (limit_bytes, committed_bytes) = (self.limit(), self.committed_bytes());
         // After a fault the driver answers nothing, so the figure from the heap's creation serves.
         let room = self.device().facts().map(|facts| facts.free_bytes + committed_bytes);
+        let room = room.unwrap_or(self.journal().room_at_creation);
         let demand = Demand { limit_bytes, failures, refused, first_size, mean_chunk_bytes };
         Some(Exhaustion {
             failures,
@@ -185,11 +189,10 @@ impl Heap {
             cause,
             limit_bytes,
             committed_bytes,
-            suggested_bytes: demand
-                .suggestion(room.unwrap_or(self.journal().room_at_creation))
-                .filter(|_| cause.is_cured_by_size()),
+            suggested_bytes: demand.suggestion(room).filter(|_| cause.is_cured_by_size()),
             limit_source: self.limit_source,
             tool: self.tool,
+            attainable_bytes: limit_bytes.min(room - room / 16),
         })
     }
 }
@@ -288,8 +291,8 @@ impl fmt::Display for Exhaustion {
             FailureCause::Stalled => ", while a stalled thread held the room. It may be retried.",
         })?;
         if let Some(tool) = self.tool.filter(|_| *cause == FailureCause::UnderTool) {
-            let more = (2 * (self.committed_bytes + first_size)).min(self.limit_bytes / 10 * 9);
-            let more = if more > self.committed_bytes { more } else { self.limit_bytes };
+            let more = self.committed_bytes.saturating_add(*first_size).saturating_mul(2);
+            let more = more.min(self.attainable_bytes);
             return write!(f, "{tool}. Commit more beforehand: try WARPSLAB_RESERVE_BYTES={more}.");
         }
         match self.suggested_bytes {

@@ -30,6 +30,8 @@ const SMALLEST_LIMIT: u64 = 64 << 10;
 const LARGEST_LIMIT: u64 = MAX_SLABS as u64 * MAX_SLAB_BYTES as u64;
 /// A growing heap starts with at most this, or an eighth of its limit.
 const INITIAL_BYTES: u64 = 16 << 20;
+/// But where its metadata takes most of that, it gets this much of slabs besides.
+const LEAST_INITIAL_SLAB_BYTES: u64 = 8 << 20;
 const DEFAULT_GROWTH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAILBOX_WORDS: usize = 512;
 /// Under a tool a heap starts with a quarter of the free memory, up to this. ncu copies it for each
@@ -115,8 +117,8 @@ impl HeapBuilder {
     }
 
     /// What a growing heap commits at once, metadata included, and keeps until a trim. Kernels get
-    /// that much without waiting for the host. The default is `WARPSLAB_RESERVE_BYTES`, or else at
-    /// most 16 MiB.
+    /// that much without waiting for the host. The default is `WARPSLAB_RESERVE_BYTES`, or else about
+    /// 16 MiB.
     pub fn reserve(mut self, bytes: u64) -> Self {
         self.reserve = Some(bytes);
         self
@@ -189,7 +191,8 @@ impl HeapBuilder {
         let range = AddressRange::reserve(&self.device, limit, MAX_SLAB_BYTES as u64)?;
         let placement = Placement::within(range.start(), limit)?;
         let mut granules = Granules::new(range, placement.geometry, placement.base);
-        granules.commit_start(INITIAL_BYTES.min(limit / 8))?;
+        let initial = INITIAL_BYTES.max(granules.least_bytes() + LEAST_INITIAL_SLAB_BYTES);
+        granules.commit_start(initial.min(limit / 8))?;
         // The variable is for every heap of the process, the small ones too.
         let reserve = self.reserve.or(Settings::get().reserve_bytes.map(|bytes| bytes.min(limit)));
         if let Some(bytes) = reserve {
@@ -198,8 +201,9 @@ impl HeapBuilder {
         }
         let reserved_bytes = granules.committed_bytes();
         let tool = Tool::current().filter(|_| self.device.is_gpu());
-        if tool.is_some() && Settings::get().reserve_bytes.is_none() {
-            granules.commit_total((facts.free_bytes / 4).min(MOST_BYTES_UNDER_A_TOOL))?;
+        if tool.is_some() {
+            let default = (facts.free_bytes / 4).min(MOST_BYTES_UNDER_A_TOOL);
+            granules.commit_total(Settings::get().reserve_bytes.unwrap_or(default))?;
         }
         self.assemble(placement, Source::Growing { granules, reserved_bytes, tool })
     }

@@ -24,6 +24,19 @@ pub(crate) fn is_exiting() -> bool {
 
 /// Call it once the driver has started, so that our handler runs before the driver's.
 pub(super) fn watch() {
+    static AT_EXIT: Once = Once::new();
+    // SAFETY: the shared library is linked so that it is never unloaded.
+    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(begin_exit) });
+    watch_main_thread();
+}
+
+/// For programs that make their heaps on other threads.
+#[cfg(feature = "c-api")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = watch_main_thread;
+
+extern "C" fn watch_main_thread() {
     /// Thread-locals end before static objects do, one of which may own a heap.
     struct EndOfMainThread;
 
@@ -33,9 +46,6 @@ pub(super) fn watch() {
         }
     }
 
-    static AT_EXIT: Once = Once::new();
-    // SAFETY: the shared library is linked so that it is never unloaded.
-    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(begin_exit) });
     // SAFETY: it only reads this thread's number.
     if unsafe { libc::gettid() } as u32 == process::id() {
         thread_local!(static GUARD: EndOfMainThread = const { EndOfMainThread });

@@ -52,15 +52,17 @@ impl Growth {
     }
 
     /// Gives back the unused memory beyond the cache's cap, if nothing has happened in the heap since
-    /// the call that left `fingerprint`.
+    /// the call that left `fingerprint`, or if it has had to deny a run.
     pub fn give_back_if_quiet(&self, fingerprint: &mut Option<u64>) -> Result<()> {
         let Some(_alone) = self.alone() else { return Ok(()) };
         let stream = Stream::new(&self.device)?;
         let sample = self.sample(&stream)?;
         let mut hasher = DefaultHasher::new();
         (sample.history, &sample.counters, &sample.states).hash(&mut hasher);
-        if fingerprint.replace(hasher.finish()) == *fingerprint {
-            self.withdraw(&stream, sample, self.cache_cap_bytes(), u64::MAX)?;
+        let is_quiet = fingerprint.replace(hasher.finish()) == *fingerprint;
+        // A run may have been denied for want of the very memory that the heap holds elsewhere.
+        if std::mem::take(&mut lock(&self.ledger).has_denied_a_run) || is_quiet {
+            self.withdraw(stream, sample, self.cache_cap_bytes(), u64::MAX)?;
         }
         Ok(())
     }
@@ -69,8 +71,11 @@ impl Growth {
     #[cfg(feature = "c-api")]
     pub fn give_back_now(&self, wanted: u64) -> Result<u64> {
         let _alone = self.slabs_stay.write();
-        let stream = Stream::new(&self.device)?;
-        stream.beside_captures(|| self.withdraw(&stream, self.sample(&stream)?, 0, wanted))
+        Stream::default_on(&self.device).beside_captures(|| {
+            let stream = Stream::new(&self.device)?;
+            let sample = self.sample(&stream)?;
+            self.withdraw(stream, sample, 0, wanted)
+        })
     }
 
     fn alone(&self) -> Option<RwLockWriteGuard<'_, ()>> {
@@ -100,7 +105,7 @@ impl Growth {
     }
 
     /// Unmaps up to about `wanted` bytes of unused granules, but not the lowest `spared` bytes of them.
-    fn withdraw(&self, stream: &Stream, sample: Sample, spared: u64, wanted: u64) -> Result<u64> {
+    fn withdraw(&self, stream: Stream, sample: Sample, spared: u64, wanted: u64) -> Result<u64> {
         let Sample { history, counters, .. } = &sample;
         let progress = Progress(counters[Control::Growth as usize]);
         // A reset that is still being copied would wipe the marks, and an old grant would clear them.
@@ -115,10 +120,13 @@ impl Growth {
         for stretch in chosen.chunk_by(|granule, next| granule.index + 1 == next.index) {
             let slabs = stretch[0].slabs.start..stretch[stretch.len() - 1].slabs.end;
             // SAFETY: these are the heap's states, whose mark is the host's to write.
-            unsafe { self.states().set_byte(stream, slabs, State::MARK_SHIFT / 8, mark.0) }?;
+            unsafe { self.states().set_byte(&stream, slabs, State::MARK_SHIFT / 8, mark.0) }?;
         }
         // SAFETY: as above.
-        let states = unsafe { self.states().read(stream, span.clone()) }?;
+        let states = unsafe { self.states().read(&stream, span.clone()) }?;
+        // Now, since unmapping takes long enough for the program to reset the device meanwhile.
+        drop(stream);
+        lock(&self.granules).note_closed(chosen.iter().map(|granule| granule.index));
         // A granule that a kernel got to first keeps its memory, and a grant reopens its slabs.
         chosen.retain(|granule| {
             let slabs = granule.slabs.start - span.start..granule.slabs.end - span.start;
@@ -158,18 +166,19 @@ impl Growth {
     }
 
     /// Unmaps the granules, unless the heap has moved on from `history`, is asked to grow, or is about
-    /// to end with the process.
+    /// to end with the process or its context.
     ///
     /// # Safety
     /// No kernel uses their slabs unless it has.
     unsafe fn release(&self, batch: &[Releasable], history: History) -> Result<bool> {
         let mut granules = lock(&self.granules);
+        if is_exiting() || self.mailbox.is_forgotten() || self.open_request().is_some() {
+            return Ok(false);
+        }
         {
             let mut ledger = lock(&self.ledger);
             let bytes: u64 = batch.iter().map(|granule| granule.bytes).sum();
             if self.history(ledger.resets) != history
-                || self.open_request().is_some()
-                || is_exiting()
                 || ledger.committed_bytes - bytes < ledger.reserved_bytes
             {
                 return Ok(false);

@@ -18,6 +18,8 @@ struct Granule {
     /// No slab lies in two granules, since both are aligned to their sizes.
     slabs: Range<u32>,
     is_committed: bool,
+    /// Hint: the host has closed its slabs, and not granted them since.
+    is_closed: bool,
 }
 
 /// Granule 0 holds the metadata, and stays committed.
@@ -44,6 +46,7 @@ impl Granules {
                 bytes: end - offset,
                 slabs: slab_at(offset)..slab_at(end),
                 is_committed: false,
+                is_closed: false,
             });
             let bytes = (1 << (end / 8).ilog2()).min(LARGEST_GRANULE_BYTES).max(granularity);
             (offset, end) = (end, (end + bytes).min(range.bytes()));
@@ -119,7 +122,25 @@ impl Granules {
             _ => self.end_of_gain(first, step.min(room / 2)),
         };
         let end = self.commit(first..end.max(needed_end), needed_end, Some(deadline)).ok()?;
-        Some(self.granules[first].slabs.start..self.granules[end - 1].slabs.end)
+        Some(self.reopen(first..end))
+    }
+
+    pub fn note_closed(&mut self, indices: impl Iterator<Item = usize>) {
+        indices.for_each(|index| self.granules[index].is_closed = true);
+    }
+
+    /// Slabs that a give-back closed but did not get to unmap, which cost nothing to grant.
+    pub fn take_closed(&mut self) -> Option<Range<u32>> {
+        let is_held = |granule: &Granule| granule.is_closed && granule.is_committed;
+        let first = self.granules.iter().position(is_held)?;
+        let count = self.granules[first..].iter().take_while(|granule| is_held(granule)).count();
+        Some(self.reopen(first..first + count))
+    }
+
+    fn reopen(&mut self, indices: Range<usize>) -> Range<u32> {
+        let granules = &mut self.granules[indices];
+        granules.iter_mut().for_each(|granule| granule.is_closed = false);
+        granules[0].slabs.start..granules[granules.len() - 1].slabs.end
     }
 
     /// The committed granules that could be given back, lowest first.
@@ -137,7 +158,7 @@ impl Granules {
     pub unsafe fn release(&mut self, index: usize) -> Result<()> {
         // SAFETY: passed on to the caller.
         unsafe { self.range.decommit(self.granules[index].offset) }?;
-        self.granules[index].is_committed = false;
+        (self.granules[index].is_committed, self.granules[index].is_closed) = (false, false);
         Ok(())
     }
 

@@ -62,6 +62,7 @@ pub(super) struct Ledger {
     pub reserved_bytes: u64,
     /// How many resets have taken their image.
     pub resets: u64,
+    pub has_denied_a_run: bool,
     /// Whether the image is that of an empty heap with these slabs.
     pub image_is_current: bool,
     /// The slabs that were in use when the host last looked.
@@ -215,7 +216,9 @@ impl Growth {
     fn answer_with(&self, granules: &mut Granules) {
         let Some(request) = self.open_request() else { return };
         let needed = request.first()..request.first() + request.count().max(1);
-        let answer = match self.commit_step(granules, needed.clone()) {
+        let slabs = self.commit_step(granules, needed.clone()).or_else(|| granules.take_closed());
+        lock(&self.ledger).has_denied_a_run |= slabs.is_none() && needed.len() > 1;
+        let answer = match slabs {
             Some(slabs) => Grant::new(request.exchange(), slabs.start, slabs.len() as u32),
             None => Grant::denial(request.exchange(), needed.len() as u32),
         };

@@ -27,6 +27,8 @@ const ZERO_WORDS: usize = 32 << 10;
 pub(super) struct Image {
     /// Most of it stays untouched and unpinned until a trim or a reset needs it.
     memory: SharedPage,
+    /// Kept, since the driver may wait for running kernels when it is given back.
+    zeros: SharedPage,
     geometry: Geometry,
     settings: Settings,
     /// Where the real metadata starts.
@@ -44,6 +46,7 @@ impl Image {
         let words = geometry.metadata_bytes().next_multiple_of(4096) / WORD_BYTES;
         Ok(Self {
             memory: SharedPage::unpinned(device, words)?,
+            zeros: SharedPage::new(device, ZERO_WORDS.min(words))?,
             geometry,
             settings,
             device_start: (layout.base() - geometry.metadata_bytes()) as u64,
@@ -112,10 +115,9 @@ impl Image {
     /// # Safety
     /// Nothing is using the heap.
     pub unsafe fn upload_new(&self, stream: &Stream) -> Result<()> {
-        let words = self.words();
-        let zeros = SharedPage::new(stream.device(), ZERO_WORDS.min(words.len()))?;
+        let (words, zeros) = (self.words(), &self.zeros);
         let write = |first: usize, from: &[AtomicU64]| {
-            // SAFETY: this is part of the metadata, and the copy ends before `zeros` does.
+            // SAFETY: this is part of the metadata, and the copy ends before this returns.
             unsafe { stream.write_async(self.device_start + (first * WORD_BYTES) as u64, from) }
         };
         let slabs =

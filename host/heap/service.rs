@@ -33,6 +33,8 @@ const LONGEST_NAP: Duration = Duration::from_millis(12);
 const NAP_FOR_EACH_HEAP: Duration = Duration::from_micros(100);
 /// A heap gives memory back once it looks the same twice, this far apart.
 const SAMPLE_PERIOD: Duration = Duration::from_millis(600);
+/// With more heaps to look at, the period grows, so that they cost no more.
+const LOOKS_PER_PERIOD: u32 = 8;
 
 struct Service {
     /// A forked child has the parent's memory, but not its threads.
@@ -133,15 +135,20 @@ impl Service {
     }
 
     fn give_memory_back(&self) {
+        let mut looks = 0;
         while !exit::is_exiting() {
             if lock(&self.heaps).is_empty() {
                 thread::park();
             }
-            thread::sleep(SAMPLE_PERIOD);
+            thread::sleep(SAMPLE_PERIOD * looks.max(LOOKS_PER_PERIOD) / LOOKS_PER_PERIOD);
+            looks = 0;
             // One at a time, and only through the list, since a heap's drop waits for us to let go.
             for heap in (0..).map_while(|index| lock(&self.heaps).get(index).cloned()) {
-                // An error means that a kernel has faulted, which the program will hear of itself.
-                exit::unless_exiting(|| drop(heap.give_back_if_quiet()));
+                if heap.growth.has_surplus() {
+                    looks += 1;
+                    // An error means that a kernel has faulted, which the program will hear of itself.
+                    exit::unless_exiting(|| drop(heap.give_back_if_quiet()));
+                }
             }
         }
     }
@@ -150,7 +157,7 @@ impl Service {
 impl Served {
     fn give_back_if_quiet(&self) -> Result<()> {
         let growth = &self.growth;
-        if !growth.has_surplus() || growth.mailbox.is_forgotten() {
+        if growth.mailbox.is_forgotten() {
             return Ok(());
         }
         Stream::default_on(&growth.device)

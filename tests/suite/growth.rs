@@ -50,7 +50,9 @@ fn malloc_async<T>(
 fn a_default_heap_commits_little_before_first_use(rig: &Rig) {
     let heap = Heap::new(&rig.device).unwrap();
     heap.synchronize().unwrap();
-    assert!(committed(&heap) <= 16 * MIB);
+    let statistics = heap.statistics().unwrap();
+    let slab_bytes = statistics.committed_bytes - statistics.metadata_bytes;
+    assert!((8 * MIB..=16 * MIB).contains(&slab_bytes), "{statistics}");
     assert!(heap.limit() > 16 * MIB && heap.limit() <= rig.device.facts().unwrap().total_bytes);
 }
 
