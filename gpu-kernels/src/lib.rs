@@ -11,7 +11,10 @@
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch, link_llvm_intrinsics))]
 #![cfg_attr(target_arch = "nvptx64", allow(internal_features))]
-#![cfg_attr(all(target_arch = "nvptx64", any(feature = "kernels", feature = "gather")), feature(abi_ptx))]
+#![cfg_attr(
+    all(target_arch = "nvptx64", any(feature = "kernels", feature = "gather")),
+    feature(abi_ptx)
+)]
 #![cfg_attr(target_feature = "compute_50", feature(linkage, rustc_attrs))]
 #![cfg_attr(target_feature = "compute_50", allow(internal_features, unused))]
 
@@ -53,8 +56,8 @@ pub mod internals {
     pub use crate::heap::RawHeap;
     pub use crate::heap::upkeep::Settings;
     pub use crate::layout::{class, geometry, guard, log, mark, metadata, quarantine, slab, slot};
-    pub use crate::platform::{LAYOUT_VERSION, Native, Platform, Update};
     pub use crate::list::shape::{ElementType, Shape as ListShape};
+    pub use crate::platform::{LAYOUT_VERSION, Native, Platform, Update};
     pub use crate::supply::{cache, growth};
     pub use crate::sync::stack;
     pub use crate::sync::word::Word;

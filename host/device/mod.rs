@@ -106,7 +106,9 @@ impl Device {
         for end in [address, address.saturating_add(bytes - 1)] {
             let mut mapped = 0u64;
             // SAFETY: writes one address.
-            match unsafe { driver::cuPointerGetAttribute((&raw mut mapped).cast(), DEVICE_POINTER, end) } {
+            match unsafe {
+                driver::cuPointerGetAttribute((&raw mut mapped).cast(), DEVICE_POINTER, end)
+            } {
                 Err(error) if error.cuda_code() == Some(INVALID_VALUE) => return Ok(false),
                 result => result?,
             }

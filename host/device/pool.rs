@@ -54,8 +54,10 @@ impl Pool {
         let (mut address, size) = (0, bytes.max(1) as usize);
         let expect_room = || self.device.facts()?.expect_room(what, bytes);
         // SAFETY: the pool and the stream are alive, and this writes one address.
-        unsafe { driver::cuMemAllocFromPoolAsync(&mut address, size, self.handle, stream.as_raw()) }
-            .map_err(|error| expect_room().err().unwrap_or(error))?;
+        unsafe {
+            driver::cuMemAllocFromPoolAsync(&mut address, size, self.handle, stream.as_raw())
+        }
+        .map_err(|error| expect_room().err().unwrap_or(error))?;
         Ok(Pooled { pool: self.clone(), address, _cpu_memory: None })
     }
 

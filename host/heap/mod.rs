@@ -261,7 +261,12 @@ impl Drop for Heap {
             // Kernels may still be using all of this, and the system is about to free it.
             let memory = mem::replace(&mut self.memory, Memory::Fixed { _allocation: None });
             let shared = (self.image.clone(), self.mailbox.clone(), self.journal.clone());
-            return mem::forget((memory, shared, self.quarantine.take(), mem::take(&mut self.gatherer)));
+            return mem::forget((
+                memory,
+                shared,
+                self.quarantine.take(),
+                mem::take(&mut self.gatherer),
+            ));
         }
         if self.mailbox.is_forgotten() {
             // Its module went with the context.

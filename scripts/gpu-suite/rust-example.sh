@@ -2,5 +2,4 @@
 need_rust_src
 cargo build --release --package warpslab-example
 suite_program "$TARGET_DIR/release/warpslab-example"
-suite_program "$TARGET_DIR/release/lists" warpslab-example-lists
-suite_step rust-example <<<"warpslab-example && warpslab-example-lists"
+suite_step rust-example <<<warpslab-example

@@ -108,16 +108,17 @@ impl Pass for Release {
     #[inline(always)]
     unsafe fn run(&self, warp: u64, lane: u64) {
         let lists = self.lists;
-for row in lanes_items(WARP_ITEMS, warp, lane) {
-        // SAFETY: the row is this thread's, and so is the chunk of a list that has no fault.
-        unsafe {
-            let (data, shape) = lists.get(row);
-            let owned = self.all_are_sound != 0 || lists.ownership_fault(data, shape).is_none();
-            if owned && row < lists.rows {
-                *lists.words.at(2 * row) = 0;
-                *lists.words.at(2 * row + 1) = Shape::STALE.0;
+        for row in lanes_items(WARP_ITEMS, warp, lane) {
+            // SAFETY: the row is this thread's, and so is the chunk of a list that has no fault.
+            unsafe {
+                let (data, shape) = lists.get(row);
+                let owned = self.all_are_sound != 0 || lists.ownership_fault(data, shape).is_none();
+                if owned && row < lists.rows {
+                    *lists.words.at(2 * row) = 0;
+                    *lists.words.at(2 * row + 1) = Shape::STALE.0;
+                }
+                HeapRef::from_raw(lists.heap).free(if owned { data } else { 0 } as *mut u8);
             }
-            HeapRef::from_raw(lists.heap).free(if owned { data } else { 0 } as *mut u8);
-        }}
+        }
     }
 }

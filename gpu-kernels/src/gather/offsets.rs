@@ -129,7 +129,7 @@ impl Pass for Measure {
         unsafe {
             let mut sum = 0;
             for row in lanes_items(TILE_ROWS, tile, lane) {
- let (data, shape) = lists.get(row);
+                let (data, shape) = lists.get(row);
                 let Some(fault) = lists.fault(data, shape, self.element) else {
                     sum += shape.count();
                     continue;

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from llvmlite import ir as llvm
 from numba import cuda
-from numba.cuda import dispatcher, types
+from numba.cuda import cgutils, dispatcher, types
 from numba.cuda.core import ir
 from numba.cuda.core.errors import TypingError
 from numba.cuda.core.ir_utils import remove_dead_extensions
@@ -11,23 +12,9 @@ from numba.cuda.extending import intrinsic
 from numba.cuda.np.arrayobj import np_cfarray
 from numba.cuda.typing.npydecl import parse_shape
 
-from ._linking import DeviceCode, device_code, ptx_header
+from ._linking import DeviceCode, device_code
 
-# Numba declares even a void C function with a result, which would not match `warpslab_heap_free`.
-_FREE_WITH_RESULT = b"""
-.address_size 64
-.extern .func warpslab_heap_free(.param .b64 heap, .param .b64 chunk);
-.visible .func (.param .b64 result) warpslab_heap_free_with_result(
-    .param .b64 heap, .param .b64 chunk)
-{
-    .reg .b64 %heap, %chunk;
-    ld.param.b64 %heap, [heap];
-    ld.param.b64 %chunk, [chunk];
-    call.uni warpslab_heap_free, (%heap, %chunk);
-    st.param.b64 [result], 0;
-    ret;
-}
-"""
+WORD = llvm.IntType(64)
 
 
 def _current_arch() -> int:
@@ -52,33 +39,38 @@ class _Allocator(cuda.LinkableCode):  # type: ignore[misc]
         return device_code(_current_arch())
 
 
-class _Adapter(cuda.PTXSource):  # type: ignore[misc]
-    @property
-    def data(self) -> bytes:
-        return ptx_header(_current_arch()) + _FREE_WITH_RESULT
-
-
 # One object for all the functions, so that a kernel links it once.
 ALLOCATOR = _Allocator(b"", name="warpslab")
 
 
-def _declare(name: str, parameters: int, *adapters: Any) -> Any:
+def _declare(name: str, parameters: int) -> Any:
     signature = types.uint64(*[types.uint64] * parameters)
-    link = [ALLOCATOR, *adapters]
-    return cuda.declare_device(f"warpslab_heap_{name}", signature, link=link, abi="c")
+    return cuda.declare_device(f"warpslab_heap_{name}", signature, link=[ALLOCATOR], abi="c")
 
 
 malloc = _declare("malloc", 2)
 """`malloc(heap, size)` gives a chunk of at least `size` bytes."""
 
-_free_with_result = _declare("free_with_result", 2, _Adapter(b"", name="warpslab_free.ptx"))
+
+def call_allocator(context: Any, builder: Any, name: str, *arguments: Any) -> Any:
+    """Emits a call of `warpslab_heap_NAME`, and has the kernel link it."""
+    context.active_code_library.add_linking_file(ALLOCATOR)
+    kind = llvm.FunctionType(llvm.VoidType() if name == "free" else WORD, [WORD] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"warpslab_heap_{name}")
+    return builder.call(function, arguments)
 
 
-def _free(heap: Any, chunk: Any) -> None:
-    _free_with_result(heap, chunk)
+def _free(_typing_context: Any, heap: Any, chunk: Any) -> Any:
+    """`declare_device` would give it a result, which would not match the allocator's."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        call_allocator(context, builder, "free", *arguments)
+        return context.get_dummy_value()
+
+    return types.void(types.uint64, types.uint64), generate
 
 
-free = cuda.jit(device=True)(_free)
+free = intrinsic(_free)
 """`free(heap, chunk)` does nothing for 0."""
 
 calloc = _declare("calloc", 3)

@@ -19,7 +19,8 @@ pub fn factors(mut number: u32) -> impl Iterator<Item = u32> {
 /// In Roman numerals, with an M for every thousand.
 pub fn roman(mut number: u32) -> String {
     const VALUES: [u32; 13] = [1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1];
-    const DIGITS: [&str; 13] = ["M", "CM", "D", "CD", "C", "XC", "L", "XL", "X", "IX", "V", "IV", "I"];
+    const DIGITS: [&str; 13] =
+        ["M", "CM", "D", "CD", "C", "XC", "L", "XL", "X", "IX", "V", "IV", "I"];
     let mut text = String::new();
     for (value, digits) in VALUES.into_iter().zip(DIGITS) {
         (0..number / value).for_each(|_| text.push_str(digits));

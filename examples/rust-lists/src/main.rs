@@ -1,9 +1,14 @@
-//! Gathers each number's prime factors and Roman numeral from the kernel `describe`.
+//! Gathers each number's prime factors and Roman numeral from the kernel in `kernels/`.
+
+extern crate alloc;
+
+#[path = "../kernels/src/numbers.rs"]
+mod numbers;
 
 use std::ops::Range;
 
+use numbers::{factors, roman};
 use warpslab::{Device, DeviceBuffer, Grid, Heap, List, Module, Result, Stream};
-use warpslab_example_shared::factors::{factors, roman};
 
 const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
 const NUMBERS: u32 = 64 * 1024;
@@ -23,7 +28,11 @@ fn run() -> Result<()> {
     let (kernel, grid) = (module.kernel("describe")?, Grid::new(NUMBERS / 256, 256));
     // SAFETY: the arguments are the kernel's, and it writes a list of its own in every row.
     let (primes, names) = unsafe {
-        kernel.launch_async(&stream, grid, &[&heap.raw_ref(), &primes.address(), &names.address()])?;
+        kernel.launch_async(
+            &stream,
+            grid,
+            &[&heap.raw_ref(), &primes.address(), &names.address()],
+        )?;
         (heap.gather(&stream, &primes)?, heap.gather(&stream, &names)?)
     };
 
