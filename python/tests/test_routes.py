@@ -33,10 +33,16 @@ def test_machine_code_is_given_only_to_a_linker_that_reads_it():
 
 def test_options_reach_the_tool_that_reads_them():
     flags = split_options(["-DA=1", "--maxrregcount", "64", "-Xptxas=-O2,-v", "-lineinfo"], "90")
-    assert flags.linker == ["-maxrregcount=64", "-Xptxas=-O2", "-Xptxas=-v", "-lineinfo", "-arch=sm_90"]
+    assert flags.linker == [
+        "-maxrregcount=64",
+        "-Xptxas=-O2",
+        "-Xptxas=-v",
+        "-lineinfo",
+        "-arch=sm_90",
+    ]
     assert {"-DA=1", "-ftz=true"} < set(flags.compiler)
     assert "-ftz=true" not in split_options(["--ftz=false"], "90").compiler
-    source = '__global__ void f(void** out) { *out = malloc(8); }'
+    source = "__global__ void f(void** out) { *out = malloc(8); }"
     assert build(source, "90", ("-arch=sm_90a", "--maxrregcount=64", "-lineinfo"), ()).cubin
     for option, cause in [("-arch=sm_80", "GPU is sm_90"), ("-dlto", "cannot be linked")]:
         with pytest.raises(ValueError, match=cause):
@@ -52,7 +58,9 @@ def test_options_reach_the_tool_that_reads_them():
     ],
 )
 def test_a_misused_vector_does_not_compile(statement, cause):
-    source = f"#include <warpslab_vector.hpp>\n__global__ void f(warpslab_list* rows) {{{statement}}}"
+    source = (
+        f"#include <warpslab_vector.hpp>\n__global__ void f(warpslab_list* rows) {{{statement}}}"
+    )
     with pytest.raises(CompileError, match=cause):
         build(source, "90", (), ())
 
@@ -65,7 +73,9 @@ def test_a_numba_list_stays_in_registers():
 
 
 def test_every_call_of_a_numba_list_links():
-    kernel = runpy.run_path(str(Path(__file__).parent / "gpu/test_numba_lists.py"))["halves"].py_func
+    kernel = runpy.run_path(str(Path(__file__).parent / "gpu/test_numba_lists.py"))[
+        "halves"
+    ].py_func
     library = dispatcher._Kernel(kernel, (types.uint64, types.int64[::1], ROWS)).library
     assert b"warpslab_heap_realloc" in bytes(library.get_cubin().code)
 

@@ -17,7 +17,8 @@ def element_type(dtype: Any) -> np.dtype[Any]:
     """From anything that NumPy takes, or a PyTorch dtype."""
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
-    return np.dtype(dtype)
+    element: np.dtype[Any] = np.dtype(dtype)
+    return element
 
 
 class ArrayView:
@@ -149,7 +150,9 @@ def lists_in(array: Any, device: int) -> tuple[int, int]:
     name = "__array_interface__" if device == DEVICE_CPU else "__cuda_array_interface__"
     if (interface := getattr(array, name, None)) is None:
         place = "the CPU" if device == DEVICE_CPU else f"GPU {device}"
-        raise TypeError(f"the lists must be an array on {place}, unlike this {type(array).__name__}")
+        raise TypeError(
+            f"the lists must be an array on {place}, unlike this {type(array).__name__}"
+        )
     element, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if element not in (np.int64, np.uint64) or shape[1:] != (2,):
         raise TypeError(f"the lists must be an array of (rows, 2) int64, not {shape} {element}")

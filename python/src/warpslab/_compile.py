@@ -68,9 +68,7 @@ def _nvrtc_output(program: Any, get_size: Any, get: Any) -> bytes:
     return bytes(output).rstrip(b"\0")
 
 
-def _compile(
-    code: str, options: list[str], names: tuple[str, ...]
-) -> tuple[bytes, dict[str, str]]:
+def _compile(code: str, options: list[str], names: tuple[str, ...]) -> tuple[bytes, dict[str, str]]:
     flags = [*options, *(f"-I{folder}" for folder in _include_folders())]
     program = _nvrtc(nvrtc.nvrtcCreateProgram, code.encode(), b"kernel.cu", 0, [], [])
     try:

@@ -33,7 +33,7 @@ def capsule(
     made = array.__dlpack__(max_version=version) if is_versioned else array.__dlpack__()
     name = _capsule_name(made)
     place = _capsule_pointer(made, name) + _DEVICE_OFFSETS[name]
-    (ctypes.c_int32 * 2).from_address(place)[:] = device
+    (ctypes.c_int32 * 2).from_address(place)[:] = list(device)
     if not array.size and device[0] != CPU:
         # NumPy gave the empty array host memory of its own.
         ctypes.c_void_p.from_address(place - 8).value = None

@@ -14,7 +14,16 @@ import numpy.typing as npt
 from ._arrays import ChunkView, Shape, lists_in, memory_of
 from ._column import Column, list_element, type_code
 from ._errors import ExhaustedError
-from ._library import CACHE_EVERY_SLAB, DEVICE_CPU, ColumnHandle, Flag, Handle, Options, Report, unsigned
+from ._library import (
+    CACHE_EVERY_SLAB,
+    DEVICE_CPU,
+    ColumnHandle,
+    Flag,
+    Handle,
+    Options,
+    Report,
+    unsigned,
+)
 from ._modules import module_of
 from ._reports import Exhaustion, Statistics, parse_statistics
 

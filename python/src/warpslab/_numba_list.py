@@ -81,7 +81,9 @@ class _Code:
 
     def _element(self, index: Any) -> Any:
         address = self._builder.add(self._get("chunk"), self._bytes(index))
-        return self._builder.inttoptr(address, self._model.get_data_type().as_pointer(_GLOBAL_MEMORY))
+        return self._builder.inttoptr(
+            address, self._model.get_data_type().as_pointer(_GLOBAL_MEMORY)
+        )
 
     def _indexed(self, index: Any) -> Any:
         builder = self._builder
@@ -113,7 +115,9 @@ class _Code:
         with builder.if_then(self._is_below(builder.sub(capacity, WORD(1)), 1 << _COUNT_BITS)):
             chunk = self._call("malloc", self._bytes(capacity))
             # If there was no room, nothing is missing yet: the first element asks again.
-            self._set(chunk=chunk, capacity=builder.select(self._is_below(chunk, 1), chunk, capacity))
+            self._set(
+                chunk=chunk, capacity=builder.select(self._is_below(chunk, 1), chunk, capacity)
+            )
 
     def append(self, value: Any) -> None:
         builder = self._builder
@@ -142,7 +146,9 @@ class _Code:
 
     def release(self, row_type: Any, row: Any) -> None:
         context, builder = self._context, self._builder
-        shape = builder.or_(self.length(), WORD(type_code(as_dtype(self._kind.dtype)) << _COUNT_BITS))
+        shape = builder.or_(
+            self.length(), WORD(type_code(as_dtype(self._kind.dtype)) << _COUNT_BITS)
+        )
         shape = builder.or_(shape, builder.shl(self._get("failed"), WORD(_FAILED_BIT)))
         array = context.make_array(row_type)(context, builder, row)
         # A row of another length would take the second word out of bounds. Gather refuses its array.
@@ -183,7 +189,9 @@ def _type_method(name: str, items: _ListType, given: tuple[Any, ...]) -> Any:
         case "append", [value]:
             items.expect_element(value)
             return types.void(items.dtype)
-        case "release", [types.Array(ndim=1, dtype=types.int64 | types.uint64, mutable=True) as row]:
+        case "release", [
+            types.Array(ndim=1, dtype=types.int64 | types.uint64, mutable=True) as row
+        ]:
             return types.void(row)
         case "release", _:
             raise TypingError(f"release takes a row of an array of (rows, 2) int64, not {given}")

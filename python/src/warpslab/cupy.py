@@ -176,13 +176,17 @@ def _argument(value: Any, device: int, stream: cupy.cuda.Stream) -> object:
         if value.device != torch.device("cuda", device):
             raise ValueError(f"a tensor is on {value.device}, but the kernel runs on GPU {device}")
         if not value.is_contiguous():
-            raise ValueError("a tensor is not contiguous, and the kernel would get only its address")
+            raise ValueError(
+                "a tensor is not contiguous, and the kernel would get only its address"
+            )
         if torch.cuda.current_stream(device).cuda_stream != stream.ptr:
             raise ValueError("PyTorch's current stream is not the kernel's, so they would race")
         return np.uint64(value.data_ptr())
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         if not is_contiguous(interface):
-            raise ValueError("an array is not contiguous, and the kernel would get only its address")
+            raise ValueError(
+                "an array is not contiguous, and the kernel would get only its address"
+            )
         # CuPy waits for the stream that the interface names.
         return cupy.asarray(value) if interface.get("stream") else np.uint64(interface["data"][0])
     return value

@@ -23,7 +23,9 @@ def extension_arguments(
     The lists given here are added to ours. Those two functions have no device link, so these
     arguments have GCC run one just before its own, with the toolkit in `cuda_home`, or else PyTorch's.
     """
-    if any(isinstance(flags, str) for flags in (extra_cuda_cflags, extra_include_paths, extra_ldflags)):
+    if any(
+        isinstance(flags, str) for flags in (extra_cuda_cflags, extra_include_paths, extra_ldflags)
+    ):
         raise TypeError("the flags and paths are sequences of strings")
     if cuda_home is None:
         from torch.utils.cpp_extension import CUDA_HOME
