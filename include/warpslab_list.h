@@ -12,7 +12,8 @@ enum { WARPSLAB_OPAQUE = 0, WARPSLAB_UNSIGNED = 1, WARPSLAB_SIGNED = 2, WARPSLAB
 /* An element type: a kind, and a size from 1 to 65535 bytes. */
 #define WARPSLAB_TYPE(kind, bytes) ((unsigned)(kind) << 16 | (unsigned)(bytes))
 
-/* A list owns its chunk, so gather one copy of it at most. All zeros is an empty list of any type. */
+/* A list owns its chunk, so gather one copy of it at most, and write its elements first. All zeros
+ * is an empty list of any type. */
 typedef struct warpslab_list {
   void* data; /* the start of a chunk that holds the elements, or null */
   /* Bits 0 to 39: the number of elements. Bits 40 to 57: their type. Then the flags below, then 0. */

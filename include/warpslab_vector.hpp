@@ -92,9 +92,11 @@ class vector {
 
   __device__ __forceinline__ bool reserve(size_t count) { return count <= size() || make_room(count - size()); }
 
-  /// New elements are left unwritten.
+  /// New elements have unspecified values.
   __device__ __forceinline__ bool resize_for_overwrite(size_t count) {
     if (!reserve(count)) return false;
+    // Gather would take an earlier list's mark in the first 8 bytes for a sign that this one is stale.
+    for (size_t at = size() * sizeof(T); at < 8 && at < count * sizeof(T); ++at) reinterpret_cast<char*>(begin_)[at] = 0;
     end_ = begin_ + count;
     return true;
   }

@@ -52,14 +52,15 @@ impl<T> Column<T> {
         &self.device
     }
 
-    /// Waits until the values are written and the lists' chunks freed.
+    /// Waits until the column is written and the lists' chunks freed.
     pub fn wait(&self) -> Result<()> {
         self.written.wait()
     }
 
-    /// Copies the offsets to the host.
+    /// Waits for the offsets, and copies them to the host.
     pub fn offsets_to_vec(&self) -> Result<Vec<i64>> {
-        // SAFETY: the column owns the range, which `gather` waited for.
+        self.wait()?;
+        // SAFETY: the column owns the range, and only unsafe code can still be writing it.
         unsafe { self.device.read(self.offsets_address(), self.rows + 1) }
     }
 }

@@ -55,7 +55,7 @@ impl Heap {
     /// # Safety
     /// Until the copy has run, the array stays alive and nothing else uses it or its chunks. No two
     /// lists share a chunk, and none has had its chunk freed by way of a copy, or a reset: an ordinary
-    /// heap notices that only while the chunk's slab is unused.
+    /// heap does not always notice that.
     pub unsafe fn gather<T: Element + 'static>(
         &self,
         stream: &Stream,
@@ -126,16 +126,14 @@ impl Heap {
 
         let sum_bytes = 8 * Tiles::sum_words(lists.rows);
         let mut sums = allocate(sum_bytes, "the sums of the lists")?;
-        let offsets = allocate(8 * (lists.rows + 1), "the column's offsets")?;
         let tiles = Tiles::new(lists, Words(sums.address()));
-        let mut summary = Summary([0; Summary::WORDS]);
-        // SAFETY: the sums and offsets are new, long enough, and used on this stream only.
-        unsafe {
+        // SAFETY: the sums are new, long enough, and used on this stream only.
+        let summary = unsafe {
             stream.zero_async(sums.address(), sum_bytes as usize)?;
             launcher.run(stream, Measure { tiles, element })?;
-            launcher.run(stream, Scan { tiles, offsets: Words(offsets.address()) })?;
-            summary.0.copy_from_slice(&stream.read_words(sums.address(), Summary::WORDS)?);
-        }
+            stream.read_words(sums.address(), tiles.summary_words())?
+        };
+        let summary = Summary(&summary);
         if let Some((row, fault)) = summary.first_fault() {
             // SAFETY: the row is one of the caller's.
             let words = unsafe { stream.read_words(lists.words.0 + row * LIST_BYTES, 2) }?;
@@ -144,6 +142,9 @@ impl Heap {
             return Err(finding.into_error(element, summary.faults()).into());
         }
 
+        let offsets = allocate(8 * (lists.rows + 1), "the column's offsets")?;
+        // SAFETY: the offsets are new and long enough. It runs while the host goes on allocating.
+        unsafe { launcher.run(stream, Scan { tiles, offsets: Words(offsets.address()) }) }?;
         let value_bytes = summary.values() * element.bytes();
         let values = allocate(value_bytes.next_multiple_of(16), "the column")?;
         let mut first_rows = allocate(8 * (value_bytes / SPAN_BYTES + 2), "the column's index")?;

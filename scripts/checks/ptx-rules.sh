@@ -49,12 +49,13 @@ header_is_defined() {
         comm -23 - <(symbols "$1" visible) | refuse "a function of warpslab.h is missing"
 }
 
-for module in "$library" "$kernels"; do
+for module in "$library" "$kernels" "$PTX_DIR/gather.ptx"; do
     atomics_are_explicit "$module"
     loads_are_coherent "$module"
 done
 nothing_is_volatile "$library"
 imports_resolve "$library" "$library"
+imports_resolve "$PTX_DIR/gather.ptx" "$PTX_DIR/gather.ptx"
 # The demo also times CUDA's own heap.
 printf '.visible .func %s\n' malloc free | cat "$library" - >"$SCRATCH/with_cuda.ptx"
 imports_resolve "$kernels" "$SCRATCH/with_cuda.ptx"

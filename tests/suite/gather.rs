@@ -16,6 +16,7 @@ tests![
     more_than_4_gib,
     a_wrong_type_is_refused_and_nothing_is_lost,
     gathered_lists_are_stale,
+    a_copy_of_gathered_lists_is_stale_but_their_chunks_serve_again,
     lists_are_stale_after_a_reset,
     a_checked_heap_refuses_a_copy_of_gathered_lists,
     another_heaps_list_is_refused_and_not_freed,
@@ -157,6 +158,24 @@ fn gathered_lists_are_stale(rig: &Rig) {
     assert_eq!((bad.row, bad.fault, bad.count), (0, ListFault::Stale, 2));
     free_lists(&heap, &lists);
     heap.validate().unwrap();
+}
+
+fn a_copy_of_gathered_lists_is_stale_but_their_chunks_serve_again(rig: &Rig) {
+    let heap = rig.growing_heap(64 * MIB);
+    // The last list keeps the slab in use.
+    let mut lists = make_lists(rig, &heap, &[2; 101], &[7u32; 202]);
+    let keeper = lists.split_off(100);
+    for padding in [0, 1 << 16] {
+        let copy = [lists, vec![List::EMPTY; padding]].concat();
+        gather(&heap, &rig.upload(&copy)).unwrap();
+        let bad = refusal(&heap, &rig.upload(&copy));
+        assert_eq!(bad.fault, ListFault::Stale);
+        assert!(padding > 0 || bad.count == 100);
+        assert_eq!(live(&heap), 1);
+        lists = make_lists(rig, &heap, &[2; 2000], &[8u32; 4000]);
+    }
+    gather(&heap, &rig.upload(&[lists, keeper].concat())).unwrap();
+    assert_eq!(live(&heap), 0);
 }
 
 fn lists_are_stale_after_a_reset(rig: &Rig) {

@@ -1,8 +1,21 @@
 //! Checking and freeing the caller's lists.
+//!
+//! The allocator cannot say whether one chunk of a slab in use is free. So that a copy of gathered
+//! lists is not freed again, a chunk gets a tombstone over its first word before it is freed. Its
+//! next owner's elements overwrite that.
 
 use super::{Pass, WARP_ITEMS, Words, lanes_items};
 use crate::HeapRef;
 use crate::list::shape::{ElementType, Shape};
+
+/// In a longer array, only one chunk in 32 has its tombstone written and checked.
+const FEW_ROWS: u64 = 1 << 16;
+
+/// A scrambled address, which no elements equal but by a chance of one in 2^64.
+#[inline(always)]
+fn tombstone(data: u64) -> u64 {
+    (data ^ 0x6761_7468_6572_6564).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
 
 /// Why a list cannot be gathered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +78,13 @@ impl Lists {
         })
     }
 
+    /// Whether the list's chunk takes part. The elements must cover the word, with no padding.
+    #[inline(always)]
+    fn has_grave(self, data: u64, shape: Shape) -> bool {
+        let covers_word = shape.bytes() >= 8 && !shape.element().is_opaque();
+        covers_word && (self.rows <= FEW_ROWS || tombstone(data) >> 59 == 0)
+    }
+
     /// What would make it wrong to read or free the list's chunk.
     ///
     /// # Safety
@@ -84,7 +104,13 @@ impl Lists {
         // only its metadata and gives 0.
         let room = unsafe { HeapRef::from_raw(self.heap).usable_size(data as *const u8) } as u64;
         let is_chunk = data == 0 || room != 0 && data.is_multiple_of(16);
-        (!is_chunk || room < shape.count() * shape.element().bytes()).then_some(Fault::NoChunk)
+        if !is_chunk || room < shape.bytes() {
+            return Some(Fault::NoChunk);
+        }
+        // SAFETY: the word lies in a slab that is in use, and so has memory.
+        let is_freed =
+            self.has_grave(data, shape) && unsafe { *Words(data).at(0) } == tombstone(data);
+        is_freed.then_some(Fault::NoChunk)
     }
 }
 
@@ -116,6 +142,9 @@ impl Pass for Release {
                 if owned && row < lists.rows {
                     *lists.words.at(2 * row) = 0;
                     *lists.words.at(2 * row + 1) = Shape::STALE.0;
+                }
+                if owned && lists.has_grave(data, shape) {
+                    *Words(data).at(0) = tombstone(data);
                 }
                 HeapRef::from_raw(lists.heap).free(if owned { data } else { 0 } as *mut u8);
             }

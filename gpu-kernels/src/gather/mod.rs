@@ -8,7 +8,7 @@
 //! | [`Flatten`] | a span | copies it, so a long row is shared among many warps |
 //! | [`Release`] | a row for each lane | frees the chunks, and marks the lists as stale |
 //!
-//! The host reads the [`Summary`] after the second. Until then no list or chunk has been changed.
+//! The host reads the [`Summary`] after the first. Until then no list or chunk has been changed.
 
 #![allow(missing_docs)]
 

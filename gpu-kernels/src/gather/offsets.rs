@@ -12,19 +12,18 @@ use crate::platform::{Native, Platform, Update};
 const TILE_ROWS: u64 = 128;
 const WHOLE_WARP: u32 = u32::MAX >> (32 - LANES);
 
-/// The first words of the sums, which the host reads.
+/// The first words of the sums, which the host reads: two on faults, and then the groups' sums.
 #[derive(Clone, Copy, Debug)]
-pub struct Summary(pub [u64; Self::WORDS]);
+pub struct Summary<'a>(pub &'a [u64]);
 
-impl Summary {
-    pub const WORDS: usize = 3;
-    const VALUES: usize = 0;
-    const FAULTS: usize = 1;
+impl Summary<'_> {
+    const FAULTS: usize = 0;
     /// The complement of `row * 8 + fault`, so that the greatest is the first and 0 is none.
-    const FIRST_FAULT: usize = 2;
+    const FIRST_FAULT: usize = 1;
+    const GROUPS: usize = 2;
 
     pub fn values(self) -> u64 {
-        self.0[Self::VALUES]
+        self.0[Self::GROUPS..].iter().sum()
     }
 
     pub fn faults(self) -> u64 {
@@ -43,7 +42,7 @@ impl Summary {
 #[repr(C)]
 pub struct Tiles {
     lists: Lists,
-    /// The [`Summary`], a sum for each group, and one for each tile. All start as 0.
+    /// The [`Summary`], and a sum for each tile. All start as 0.
     sums: Words,
     /// The logarithm of the tiles in a group.
     group_shift: u64,
@@ -59,7 +58,12 @@ impl Tiles {
 
     /// The length of the sums for this many rows.
     pub fn sum_words(rows: u64) -> u64 {
-        Summary::WORDS as u64 + 2 * Self::count(rows)
+        Summary::GROUPS as u64 + 2 * Self::count(rows)
+    }
+
+    /// The length of the [`Summary`].
+    pub fn summary_words(self) -> usize {
+        Summary::GROUPS + ((Self::count(self.lists.rows) - 1) >> self.group_shift) as usize + 1
     }
 
     /// The offsets have one more entry than there are rows, and the tiles cover it.
@@ -70,7 +74,7 @@ impl Tiles {
 
     #[inline(always)]
     fn group_sums(self) -> Words {
-        Words(self.sums.at(Summary::WORDS as u64) as u64)
+        Words(self.sums.at(Summary::GROUPS as u64) as u64)
     }
 
     #[inline(always)]
@@ -106,7 +110,7 @@ fn scan_warp(value: u64, lane: u64) -> (u64, u64) {
     (before, total)
 }
 
-/// Fills the sums, apart from the number of values.
+/// Fills the sums.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Measure {
@@ -147,7 +151,7 @@ impl Pass for Measure {
     }
 }
 
-/// Writes the offsets, and the number of values.
+/// Writes the offsets.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Scan {
@@ -166,7 +170,7 @@ impl Pass for Scan {
 
     #[inline(always)]
     unsafe fn run(&self, tile: u64, lane: u64) {
-        let Tiles { lists, sums, group_shift } = self.tiles;
+        let Tiles { lists, group_shift, .. } = self.tiles;
         // SAFETY: the lists and sums are only read, and each row's offset has one writer.
         unsafe {
             let lanes_share = |words: Words, first: u64, end: u64| {
@@ -185,9 +189,6 @@ impl Pass for Scan {
                 let (before, total) = scan_warp(lists.get(row).1.count(), lane);
                 if row <= lists.rows {
                     *self.offsets.at(row) = start + before;
-                }
-                if row == lists.rows {
-                    *sums.at(Summary::VALUES as u64) = start + before;
                 }
                 start += total;
             }

@@ -68,7 +68,8 @@ impl<T> List<T> {
 }
 
 impl<T: Element> List<T> {
-    /// A list of the first `len` elements in a chunk, which it takes over.
+    /// A list of the first `len` elements in a chunk, which it takes over. Write them before
+    /// it is gathered.
     #[inline]
     pub fn from_chunk(chunk: *mut T, len: usize) -> Self {
         Self::with_shape(chunk as u64, Shape::new(ElementType::of::<T>(), len))

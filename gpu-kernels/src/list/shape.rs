@@ -32,7 +32,13 @@ impl ElementType {
     /// Whether elements of one type may be read as the other.
     #[inline(always)]
     pub fn matches(self, other: Self) -> bool {
-        self == other || self.bytes() == other.bytes() && (self.kind() == 0 || other.kind() == 0)
+        self == other || self.bytes() == other.bytes() && (self.is_opaque() || other.is_opaque())
+    }
+
+    /// Whether nothing but its size is known.
+    #[inline(always)]
+    pub fn is_opaque(self) -> bool {
+        self.kind() == 0
     }
 
     #[inline(always)]
@@ -89,6 +95,11 @@ impl Shape {
     #[inline(always)]
     pub fn element(self) -> ElementType {
         ElementType((self.0 >> Self::COUNT_BITS) as u32 & ((1 << ElementType::BITS) - 1))
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> u64 {
+        self.count() * self.element().bytes()
     }
 
     #[inline(always)]
