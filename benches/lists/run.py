@@ -152,7 +152,8 @@ def time_gathers(heap: warpslab.Heap) -> None:
     for size, rows in [(16, ROWS), (64, ROWS), (256, ROWS), (256, 4 * ROWS), (4096, ROWS // 4)]:
         time_gather(heap, f"{rows} rows of {size} B", np.full(rows, size))
     time_gather(heap, f"{ROWS} rows of 257 B", np.full(ROWS, 257))
-    time_gather(heap, f"{ROWS} rows of 256-767 B", chance.integers(256, 768, ROWS))
+    for rows in (ROWS, 4 * ROWS):
+        time_gather(heap, f"{rows} rows of 256-767 B", chance.integers(256, 768, rows))
     time_gather(heap, "1 GiB among rows of 16 B", np.array([16] * 9 + [1 << 30] + [16] * 65526))
 
 

@@ -2,15 +2,16 @@
 //! they hold, so every access is 16 bytes wide however the rows' lengths fall.
 
 use super::{LANES, Lists, Pass, WARP_ITEMS, Words, lanes_items};
-use crate::platform::grid::{Block, load_block, store_block};
+use crate::platform::grid::{Block, load_block, prefetch, store_block};
 
 const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
+const LINE_BYTES: u64 = 128;
 
 /// The bytes of the values that one warp copies.
 pub const SPAN_BYTES: u64 = 4096;
 
 /// In a span with more rows than this, most warps would have a lane at the end of a row.
-const FEW_ROWS: u64 = 64;
+const FEW_ROWS: u64 = 31;
 
 /// Copies the values.
 #[derive(Clone, Copy)]
@@ -156,24 +157,93 @@ impl Flatten {
     /// As for [`Pass::run`].
     #[inline(always)]
     unsafe fn copy_interiors(&self, span: Span, lane: u64) {
-        let (mut at, mut row) = (span.start + lane * BLOCK_BYTES, span.first_row);
+        const STRIDE: u64 = LANES * BLOCK_BYTES;
+
+        // SAFETY: every byte of the span is in a row, and no other lane has these blocks.
+        unsafe {
+            let index = span.first_row;
+            let mut row = Row { index, start: self.start_of(index), end: self.start_of(index + 1) };
+            let mut at = span.start + lane * BLOCK_BYTES;
+            // Two at a time, so that the second's loads do not wait for the first's.
+            while at < span.end {
+                let first = self.fetch_interior(at, span, &mut row);
+                let second = self.fetch_interior(at + STRIDE, span, &mut row);
+                first.store(self.values + at);
+                second.store(self.values + at + STRIDE);
+                at += 2 * STRIDE;
+            }
+        }
+    }
+
+    /// Moves on to the row in which the block at `at` starts, and loads it if it ends there too.
+    ///
+    /// # Safety
+    /// As for [`Pass::run`], and the row starts no later than the block.
+    #[inline(always)]
+    unsafe fn fetch_interior(&self, at: u64, span: Span, row: &mut Row) -> Fetched {
+        let mut fetched = Fetched { low: [0; 4], high: [0; 4], skipped: None };
         // SAFETY: every byte of the span is in a row, and each block that is loaded holds one.
         unsafe {
-            let (mut start, mut end) = (self.start_of(row), self.start_of(row + 1));
-            while at < span.end {
-                while end <= at {
-                    row += 1;
-                    (start, end) = (end, self.start_of(row + 1));
+            if at < span.end {
+                while row.end <= at {
+                    let index = row.index + 1;
+                    *row = Row { index, start: row.end, end: self.start_of(index + 1) };
                 }
-                if at + BLOCK_BYTES <= end {
-                    let from = self.lists.data(row) + (at - start);
-                    let (low, skipped) = (from & !(BLOCK_BYTES - 1), (from % BLOCK_BYTES) as u32);
-                    let first = load_block(low);
-                    let second = if skipped != 0 { load_block(low + BLOCK_BYTES) } else { [0; 4] };
-                    store_block(self.values + at, window(first, second, skipped));
+                if at + BLOCK_BYTES <= row.end {
+                    let from = self.lists.data(row.index) + (at - row.start);
+                    let skipped = from % BLOCK_BYTES;
+                    fetched.skipped = Some(skipped as u32);
+                    fetched.low = load_block(from - skipped);
+                    if skipped != 0 {
+                        fetched.high = load_block(from - skipped + BLOCK_BYTES);
+                    }
                 }
-                at += LANES * BLOCK_BYTES;
             }
+        }
+        fetched
+    }
+
+    /// Asks for a lane's share of the span's cache lines, so that the whole span is on its way.
+    ///
+    /// # Safety
+    /// As for [`Pass::run`].
+    #[inline(always)]
+    unsafe fn prefetch(&self, span: Span, lane: u64) {
+        let mut at = span.start + lane * LINE_BYTES;
+        while at < span.end {
+            // SAFETY: the byte is in one of the span's rows.
+            unsafe {
+                let row = self.row_at(at, span.first_row, span.last_row);
+                prefetch(self.lists.data(row) + (at - self.start_of(row)));
+            }
+            at += LANES * LINE_BYTES;
+        }
+    }
+}
+
+/// A row, and its bytes of the values.
+struct Row {
+    index: u64,
+    start: u64,
+    end: u64,
+}
+
+/// What a block of the values is cut from.
+struct Fetched {
+    low: Block,
+    high: Block,
+    /// `None` if nothing was loaded.
+    skipped: Option<u32>,
+}
+
+impl Fetched {
+    /// # Safety
+    /// If it was loaded, the block at the address is this thread's.
+    #[inline(always)]
+    unsafe fn store(self, address: u64) {
+        if let Some(skipped) = self.skipped {
+            // SAFETY: the caller's promise.
+            unsafe { store_block(address, window(self.low, self.high, skipped)) }
         }
     }
 }
@@ -215,6 +285,7 @@ impl Pass for Flatten {
                 first_row: *self.first_rows.at(index),
                 last_row: *self.first_rows.at(index + 1),
             };
+            self.prefetch(span, lane);
             if span.last_row - span.first_row > FEW_ROWS {
                 self.assemble_all(span, lane);
             } else {

@@ -2,7 +2,7 @@
 
 #[cfg(target_arch = "nvptx64")]
 pub(crate) use target::thread_index;
-pub(crate) use target::{LANES, load_block, store_block};
+pub(crate) use target::{LANES, load_block, prefetch, store_block};
 
 /// 16 bytes, in order of address.
 pub(crate) type Block = [u32; 4];
@@ -13,6 +13,13 @@ mod target {
 
     /// The threads in a warp.
     pub(crate) const LANES: u64 = 1;
+
+    /// A CPU does this by itself.
+    ///
+    /// # Safety
+    /// The address is readable.
+    #[inline(always)]
+    pub(crate) unsafe fn prefetch(_address: u64) {}
 
     /// # Safety
     /// The block is aligned and readable, and nothing is writing it.
@@ -59,8 +66,16 @@ mod target {
         u64::from(block) * u64::from(width) + u64::from(thread)
     }
 
-    /// It is not kept in the caches at the cost of other data.
+    /// Starts to bring the line at an address of global memory into the L2 cache.
     ///
+    /// # Safety
+    /// The address is readable.
+    #[inline(always)]
+    pub(crate) unsafe fn prefetch(address: u64) {
+        // SAFETY: the caller's promise. It changes no memory.
+        unsafe { asm!("prefetch.global.L2 [{}];", in(reg64) address) }
+    }
+
     /// # Safety
     /// The block is aligned and readable in global memory, and nothing is writing it.
     #[inline(always)]
@@ -69,7 +84,7 @@ mod target {
         // SAFETY: the caller's promise.
         unsafe {
             asm!(
-                "ld.global.cs.v4.u32 {{{}, {}, {}, {}}}, [{}];",
+                "ld.global.v4.u32 {{{}, {}, {}, {}}}, [{}];",
                 out(reg32) a, out(reg32) b, out(reg32) c, out(reg32) d, in(reg64) address,
                 options(readonly),
             );
