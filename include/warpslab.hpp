@@ -14,6 +14,9 @@
 
 #include "warpslab_host.h"
 
+// Private: fails if the binary that holds this variable has device code of another layout version.
+extern "C" warpslab_status warpslab_internal_check_binary(const void* default_heap);
+
 namespace warpslab {
 
 /// What every failed host call throws.
@@ -40,6 +43,9 @@ inline void check(warpslab_status status) {
 inline void check_runtime(cudaError_t code) {
   if (code != cudaSuccess) throw error(WARPSLAB_CUDA_ERROR, code, cudaGetErrorString(code));
 }
+
+// nvcc lets host code take a device variable's address only through a reference.
+inline const void* address_of(const warpslab_heap_ref& variable) { return &variable; }
 
 }  // namespace detail
 
@@ -133,8 +139,10 @@ class heap {
 
 #ifdef __CUDACC__
   /// Makes this the heap behind warpslab_malloc and heap_ref::default_heap, on the heap's device.
+  /// It throws if the kernels were built with a release that lays heaps out differently.
   /// Hidden, because each shared library has a default heap of its own.
   __attribute__((visibility("hidden"))) void make_default() const {
+    detail::check(warpslab_internal_check_binary(detail::address_of(warpslab_default_heap)));
     int current;
     warpslab_heap_ref raw = ref().raw();
     detail::check_runtime(cudaGetDevice(&current));

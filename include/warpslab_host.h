@@ -67,7 +67,8 @@ warpslab_status warpslab_create(const warpslab_options* options, warpslab_heap**
  * drop-in's heap. Call it before cudaDeviceReset, and after every other call on the heap. */
 void warpslab_destroy(warpslab_heap* heap);
 
-/* The heap that the drop-in made for a GPU at its first launch there, valid until cudaDeviceReset. */
+/* The heap that the drop-in made at its first launch on a GPU: the current context's if it has one
+ * there, and otherwise the primary context's or any other. It is valid until its context ends. */
 warpslab_status warpslab_dropin_heap(int32_t device, warpslab_heap** heap);
 
 /* ---- Giving it to kernels ---- */
@@ -76,7 +77,8 @@ warpslab_status warpslab_dropin_heap(int32_t device, warpslab_heap** heap);
  * cudaMemcpyToSymbol of this value to warpslab_default_heap makes the heap the default. */
 warpslab_heap_ref warpslab_ref(const warpslab_heap* heap);
 
-/* Makes the heap the default of a CUmodule, none of whose kernels may be running. */
+/* Makes the heap the default of a CUmodule, none of whose kernels may be running. It fails if the
+ * module's allocator is from a release that lays heaps out differently. */
 warpslab_status warpslab_bind_module(warpslab_heap* heap, void* module);
 
 /* The allocator as PTX, for your own linker. It needs CUDA 12.9 or later. */

@@ -5,6 +5,19 @@ use std::ffi::c_uint;
 use super::{driver, stream::Stream};
 use crate::{device::host_pointer, error::Result};
 
+/// Runs `body` free of the ban that a capture puts on calls such as allocations.
+pub(crate) fn relaxed<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    const RELAXED: c_uint = 2;
+
+    let mut mode = RELAXED;
+    // SAFETY: swaps one mode with this thread's.
+    let mut exchange = || unsafe { driver::cuThreadExchangeStreamCaptureMode(&mut mode) };
+    exchange()?;
+    let result = body();
+    let restored = exchange();
+    result.and_then(|value| restored.map(|()| value))
+}
+
 impl Stream {
     /// Whether its work goes into a graph, so that it cannot be waited for.
     pub(crate) fn is_capturing(&self) -> Result<bool> {
@@ -18,16 +31,8 @@ impl Stream {
 
     /// Runs `body`, in which a wait for this stream does not end the capture of another.
     pub(crate) fn beside_captures<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
-        const RELAXED: c_uint = 2;
-
         let Some(_entered) = self.device().enter()? else { return body() };
-        let mut mode = RELAXED;
-        // SAFETY: swaps one mode with this thread's.
-        let mut exchange = || unsafe { driver::cuThreadExchangeStreamCaptureMode(&mut mode) };
-        exchange()?;
-        let result = body();
-        let restored = exchange();
-        result.and_then(|value| restored.map(|()| value))
+        relaxed(body)
     }
 
     /// Copies `count` words to the host, after this stream's work and no other's.

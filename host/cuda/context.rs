@@ -1,24 +1,20 @@
-//! A card's primary context, which warpslab shares with the CUDA runtime and other libraries.
+//! A CUDA context, which warpslab shares with the CUDA runtime and other libraries.
 
 use std::{
     ffi::{CStr, c_int},
     marker::PhantomData,
     ptr,
+    sync::{Once, atomic::{AtomicBool, Ordering::Relaxed}},
 };
 
 use super::driver::{self, Handle};
 use crate::{
     device::DeviceFacts,
-    error::{Error, Result},
+    error::{CudaError, Error, Result},
 };
 
 /// Volta brought the memory model that the allocator rests on; Turing is CUDA 13's oldest target.
 const OLDEST_COMPUTE_CAPABILITY: (u32, u32) = (7, 5);
-
-/// The stack that CUDA gives a thread when the compiler could not work out its need.
-const DEFAULT_STACK_BYTES: usize = 1024;
-/// `WARPSLAB_STACK_BYTES` of `warpslab.h`.
-const ALLOCATOR_STACK_BYTES: usize = 1280;
 
 /// `CUdevice_attribute`.
 #[derive(Clone, Copy)]
@@ -29,12 +25,17 @@ pub(crate) enum Attribute {
     VirtualMemory = 102,
 }
 
-/// One reference to a primary context.
+/// One reference to a primary context, or any context on loan.
 #[derive(Debug)]
 pub(crate) struct Context {
     pub ordinal: u32,
     pub device: c_int,
     handle: Handle,
+    retained: bool,
+    /// Whether a heap's handle has gone to the program. `stack` explains it.
+    pub(super) has_lent_a_heap: Once,
+    /// Relaxed: it guards no memory of ours, and whoever sets it goes on to drop what used it.
+    lost: AtomicBool,
 }
 
 // SAFETY: the driver lets any thread use a context.
@@ -58,6 +59,29 @@ pub(crate) fn count_gpus() -> Result<u32> {
     Ok(count as u32)
 }
 
+/// A number for a context that the process never uses again, even after a reset.
+///
+/// # Safety
+/// The context is alive, or null for the current one.
+#[cfg(feature = "c-api")]
+pub(crate) unsafe fn id_of(context: Handle) -> Result<u64> {
+    let mut id = 0;
+    // SAFETY: writes one integer. The caller vouches for the handle.
+    unsafe { driver::cuCtxGetId(context, &mut id) }?;
+    Ok(id)
+}
+
+/// Whether the context with this number is the GPU's primary one. This does not start that.
+#[cfg(feature = "c-api")]
+pub(crate) fn is_primary(ordinal: u32, id: u64) -> bool {
+    let (mut flags, mut active) = (0, 0);
+    // SAFETY: writes two integers.
+    let _ = unsafe { driver::cuDevicePrimaryCtxGetState(ordinal as c_int, &mut flags, &mut active) };
+    // SAFETY: the handle is retained during the call.
+    let id_of_primary = |primary: Context| unsafe { id_of(primary.handle) };
+    active != 0 && Context::retain(ordinal).and_then(id_of_primary).is_ok_and(|other| other == id)
+}
+
 impl Context {
     pub fn retain(ordinal: u32) -> Result<Self> {
         let count = count_gpus()?;
@@ -70,36 +94,55 @@ impl Context {
             driver::cuDeviceGet(&mut device, ordinal as c_int)?;
             driver::cuDevicePrimaryCtxRetain(&mut handle, device)?;
         }
-        let context = Self { ordinal, device, handle };
-        check_supported(&context.name()?, context.compute_capability()?)?;
-        // On a card too full for it, kernels whose need is known still run.
-        let _ = context.reserve_stack(0);
-        Ok(context)
+        Self::new(device, handle, true).if_supported()
     }
 
-    /// Raises each thread's stack to `frame_bytes`, CUDA's default and the allocator's need together.
-    ///
-    /// CUDA leaves a kernel's callees out of its stack if it recurses or calls through pointers.
-    pub fn reserve_stack(&self, frame_bytes: usize) -> Result<()> {
-        const STACK_SIZE: u32 = 0;
+    fn new(device: c_int, handle: Handle, retained: bool) -> Self {
+        // A `CUdevice` is its ordinal.
+        let (ordinal, has_lent_a_heap, lost) = (device as u32, Once::new(), false.into());
+        Self { ordinal, device, handle, retained, has_lent_a_heap, lost }
+    }
 
-        let _entered = self.enter()?;
-        let (wanted, mut bytes) = (frame_bytes + DEFAULT_STACK_BYTES + ALLOCATOR_STACK_BYTES, 0);
-        // SAFETY: the calls write one integer, or nothing.
+    /// A context that stays its owner's to destroy.
+    ///
+    /// # Safety
+    /// The context is alive. If it ends first, the result is only marked lost and dropped.
+    #[cfg(feature = "c-api")]
+    pub unsafe fn borrow(handle: Handle) -> Result<Self> {
+        let mut device = 0;
+        // SAFETY: the caller vouches for the handle, and each call writes at most one local.
         unsafe {
-            driver::cuCtxGetLimit(&mut bytes, STACK_SIZE)?;
-            if bytes < wanted {
-                // The change waits for running kernels too, but might lock out their growth.
-                driver::cuCtxSynchronize()?;
-                driver::cuCtxSetLimit(STACK_SIZE, wanted)?;
-            }
+            driver::cuCtxPushCurrent_v2(handle)?;
+            let _entered = Entered(PhantomData);
+            driver::cuCtxGetDevice(&mut device)?;
         }
-        Ok(())
+        Self::new(device, handle, false).if_supported()
+    }
+
+    fn if_supported(self) -> Result<Self> {
+        check_supported(&self.name()?, self.compute_capability()?)?;
+        Ok(self)
+    }
+
+    /// Records that the context was destroyed or reset. Its handle may by now name another.
+    pub fn mark_lost(&self) {
+        self.lost.store(true, Relaxed);
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.lost.load(Relaxed)
     }
 
     /// Makes this the thread's context until the guard drops, then restores the caller's own.
     pub fn enter(&self) -> Result<Entered<'_>> {
-        // SAFETY: the handle is retained.
+        const CONTEXT_IS_DESTROYED: i32 = 709;
+
+        if self.is_lost() {
+            let description = "because the context was destroyed or reset".into();
+            let (call, code) = ("cuCtxPushCurrent", CONTEXT_IS_DESTROYED);
+            return Err(CudaError { call, code, description }.into());
+        }
+        // SAFETY: the handle is retained, or its lender keeps it alive.
         unsafe { driver::cuCtxPushCurrent_v2(self.handle) }?;
         Ok(Entered(PhantomData))
     }
@@ -148,8 +191,10 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: pairs with the retain. It fails only once the driver has shut down.
-        let _ = unsafe { driver::cuDevicePrimaryCtxRelease_v2(self.device) };
+        if self.retained && !self.is_lost() {
+            // SAFETY: pairs with the retain. It fails only once the driver has shut down.
+            let _ = unsafe { driver::cuDevicePrimaryCtxRelease_v2(self.device) };
+        }
     }
 }
 
@@ -179,13 +224,7 @@ fn check_supported(name: &str, (major, minor): (u32, u32)) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::{ALLOCATOR_STACK_BYTES, check_supported};
-
-    #[test]
-    fn the_header_gives_the_same_stack() {
-        let definition = format!("#define WARPSLAB_STACK_BYTES {ALLOCATOR_STACK_BYTES}\n");
-        assert!(include_str!("../../include/warpslab.h").contains(&definition));
-    }
+    use super::check_supported;
 
     #[test]
     fn an_old_card_is_refused_by_name() {

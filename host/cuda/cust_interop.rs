@@ -2,7 +2,7 @@
 
 use cust::memory::CopyDestination;
 
-use super::{module::DEFAULT_HEAP_SYMBOL, stream::Stream};
+use super::{code::version, module::DEFAULT_HEAP_SYMBOL, stack, stream::Stream};
 use crate::{
     device::Device,
     error::{CudaError, Error, Result},
@@ -19,7 +19,9 @@ impl Heap {
                 name: DEFAULT_HEAP_SYMBOL.into(),
                 cause: from_cust("cuModuleGetGlobal", error),
             })?;
-        variable.copy_from(&self.raw_ref()).map_err(|error| from_cust("cuMemcpyHtoD", error))?;
+        version::check("the module", version_of(module)?)?;
+        stack::try_to_reserve(self.device());
+        variable.copy_from(&self.handle()).map_err(|error| from_cust("cuMemcpyHtoD", error))?;
         // The copy may still be on its way, and other streams would not wait for it.
         Stream::default_on(self.device()).synchronize()
     }
@@ -33,6 +35,15 @@ impl Stream {
     pub unsafe fn from_cust(device: &Device, stream: &cust::stream::Stream) -> Self {
         // SAFETY: passed on to the caller.
         unsafe { Self::from_raw(device, stream.as_inner().cast()) }
+    }
+}
+
+fn version_of(module: &cust::module::Module) -> Result<Option<u32>> {
+    let (name, mut version) = (std::ffi::CString::new(version::SYMBOL).unwrap_or_default(), 0);
+    match module.get_global::<u32>(&name).and_then(|variable| variable.copy_to(&mut version)) {
+        Ok(()) => Ok(Some(version)),
+        Err(cust::error::CudaError::NotFound) => Ok(None),
+        Err(error) => Err(from_cust("cuModuleGetGlobal", error).into()),
     }
 }
 

@@ -1,10 +1,10 @@
 //! The driver functions that warpslab calls, each returning a typed error.
 //!
-//! With the `cuda` feature they are `cust`'s. Without it they are looked up in `libcuda.so.1` at
-//! the first call, so that the program also starts on a machine with no driver.
+//! Each is looked up in `libcuda.so.1` at its first call, so a program starts on a machine with no
+//! driver, and an old driver fails only the calls that it lacks.
 //!
-//! Either way the result is read as an integer. `cust` declares it as an enum of CUDA 11.4's
-//! codes, and a newer code in that enum would be undefined behaviour.
+//! With the `cuda` feature too: `cust` declares results as an enum of CUDA 11.4's codes, and a newer
+//! code in that enum would be undefined behaviour.
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
@@ -13,6 +13,8 @@ use std::{
     ptr,
     sync::OnceLock,
 };
+
+use libloading::Library;
 
 use crate::error::{CudaError, Error, Result};
 
@@ -49,24 +51,8 @@ pub(crate) struct Access {
     pub flags: c_uint,
 }
 
-#[cfg(feature = "cuda")]
-macro_rules! address_of {
-    ($name:ident) => {
-        cust::sys::$name as *const c_void
-    };
-}
-
-#[cfg(not(feature = "cuda"))]
-macro_rules! address_of {
-    ($name:ident) => {
-        look_up(stringify!($name))?
-    };
-}
-
-#[cfg(not(feature = "cuda"))]
-fn look_up(name: &str) -> Result<*const c_void, String> {
-    use libloading::Library;
-
+/// The address of a function of the driver.
+pub(crate) fn look_up(name: &str) -> Result<*const c_void, String> {
     static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
     // SAFETY: NVIDIA's driver is made to be loaded at run time, and is never unloaded here.
     let library = LIBRARY.get_or_init(|| unsafe { Library::new("libcuda.so.1") }.ok());
@@ -79,42 +65,29 @@ fn look_up(name: &str) -> Result<*const c_void, String> {
 }
 
 macro_rules! driver_functions {
-    ($(fn $name:ident($($argument:ident: $type:ty),*);)*) => {
-        struct Functions {
-            $($name: unsafe extern "C" fn($($type),*) -> c_int,)*
-        }
-
-        fn load() -> Result<Functions, String> {
-            Ok(Functions {
-                $($name: {
-                    type Signature = unsafe extern "C" fn($($type),*) -> c_int;
-                    let address = address_of!($name);
-                    // SAFETY: this is the signature that `cuda.h` gives the function.
-                    unsafe { std::mem::transmute::<*const c_void, Signature>(address) }
-                },)*
-            })
-        }
-
-        $(
-            /// # Safety
-            /// The driver's own rules for this function.
-            #[allow(dead_code)]
-            pub(crate) unsafe fn $name($($argument: $type),*) -> Result<()> {
-                let functions = functions()?;
-                // SAFETY: passed on to the caller.
-                match unsafe { (functions.$name)($($argument),*) } {
-                    0 => Ok(()),
-                    code => Err(describe(functions, stringify!($name), code).into()),
-                }
+    ($(fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        /// # Safety
+        /// The driver's own rules for this function.
+        #[allow(dead_code)]
+        pub(crate) unsafe fn $name($($argument: $type),*) -> Result<()> {
+            type Signature = unsafe extern "C" fn($($type),*) -> c_int;
+            static FUNCTION: OnceLock<Result<Signature, String>> = OnceLock::new();
+            let function = FUNCTION.get_or_init(|| {
+                let address = look_up(stringify!($name))?;
+                // SAFETY: this is the signature that `cuda.h` gives the function.
+                Ok(unsafe { std::mem::transmute::<*const c_void, Signature>(address) })
+            });
+            // SAFETY: passed on to the caller.
+            match unsafe { function.clone().map_err(Error::NoGpu)?($($argument),*) } {
+                0 => Ok(()),
+                code => Err(describe(stringify!($name), code).into()),
             }
-        )*
-    };
+        }
+    )*};
 }
 
 driver_functions! {
     fn cuInit(flags: c_uint);
-    fn cuGetErrorName(code: c_int, name: *mut *const c_char);
-    fn cuGetErrorString(code: c_int, text: *mut *const c_char);
     fn cuDriverGetVersion(version: *mut c_int);
     fn cuDeviceGetCount(count: *mut c_int);
     fn cuDeviceGet(device: *mut c_int, ordinal: c_int);
@@ -122,6 +95,10 @@ driver_functions! {
     fn cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: c_int);
     fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     fn cuDevicePrimaryCtxRelease_v2(device: c_int);
+    fn cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
+    fn cuCtxGetDevice(device: *mut c_int);
+    fn cuCtxGetId(context: Handle, id: *mut u64);
+    fn cuCtxRecordEvent(context: Handle, event: Handle);
     fn cuCtxPushCurrent_v2(context: Handle);
     fn cuCtxPopCurrent_v2(context: *mut Handle);
     fn cuCtxSynchronize();
@@ -175,21 +152,21 @@ driver_functions! {
     fn cuStreamDestroy_v2(stream: Handle);
     fn cuStreamSynchronize(stream: Handle);
     fn cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
+    fn cuEventCreate(event: *mut Handle, flags: c_uint);
+    fn cuEventQuery(event: Handle);
+    fn cuEventDestroy_v2(event: Handle);
     fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
     fn cuLaunchHostFunc(stream: Handle, callback: Callback, data: *mut c_void);
 }
 
-fn functions() -> Result<&'static Functions> {
-    static FUNCTIONS: OnceLock<Result<Functions, String>> = OnceLock::new();
-    let functions = FUNCTIONS.get_or_init(load).as_ref();
-    functions.map_err(|reason| Error::NoGpu(reason.clone()))
-}
+fn describe(call: &'static str, code: c_int) -> CudaError {
+    type Describe = unsafe extern "C" fn(code: c_int, text: *mut *const c_char) -> c_int;
 
-fn describe(functions: &Functions, call: &'static str, code: c_int) -> CudaError {
-    let parts = [functions.cuGetErrorName, functions.cuGetErrorString].map(|get| {
+    let parts = ["cuGetErrorName", "cuGetErrorString"].map(|name| {
         let mut text = ptr::null();
-        // SAFETY: on success the driver gives a static C string.
+        // SAFETY: both functions have this signature, and on success give a static C string.
         unsafe {
+            let get = std::mem::transmute::<*const c_void, Describe>(look_up(name).ok()?);
             (get(code, &mut text) == 0 && !text.is_null())
                 .then(|| CStr::from_ptr(text).to_string_lossy())
         }

@@ -1,10 +1,12 @@
-//! The CUDA driver: its functions, a card's primary context, and device code.
+//! The CUDA driver: its functions, contexts, and device code.
 
 mod capture;
+pub(crate) mod code;
 pub(crate) mod context;
 #[cfg(feature = "cuda")]
 mod cust_interop;
 pub(crate) mod driver;
 pub(crate) mod link;
 pub(crate) mod module;
+pub(crate) mod stack;
 pub(crate) mod stream;

@@ -6,8 +6,10 @@ use std::{
 };
 
 use super::{
+    code::{Cubin, ptx, version},
     driver::{self, Handle},
     link::{Source, link, load_whole},
+    stack,
     stream::Stream,
 };
 use crate::{
@@ -24,8 +26,28 @@ pub struct Module {
     device: Device,
     handle: Handle,
     owned: bool,
-    /// It was compiled whole and calls through pointers, so its kernels' stacks omit their callees.
-    hides_callees: bool,
+    stack: Stack,
+}
+
+/// What a module's kernels need of the context's stack limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stack {
+    /// Nothing: CUDA knows the need of each kernel that allocates.
+    Sized,
+    /// Room for the allocator: a kernel that allocates recurses, or we have not seen the code.
+    Unsized,
+    /// That, beyond each kernel's own frame: it was compiled whole, and recurses or calls through
+    /// pointers.
+    FrameOnly,
+}
+
+impl Stack {
+    fn of_cubin(cubin: &[u8]) -> Self {
+        match Cubin::parse(cubin) {
+            Some(cubin) if !cubin.allocates_on_an_unsized_stack() => Self::Sized,
+            _ => Self::Unsized,
+        }
+    }
 }
 
 // SAFETY: the driver lets any thread use a module.
@@ -37,15 +59,17 @@ impl Module {
     /// Links PTX files (from `nvcc -rdc=true -ptx`, say) with the allocator and loads the result.
     /// If that fails, [`Error::Link`] has the linker's log.
     pub fn link(device: &Device, ptx: &[&str]) -> Result<Self> {
+        ptx.iter().try_for_each(|ptx| version::check_ptx(ptx))?;
         let sources = ptx.iter().map(|ptx| Source::users(ptx));
         Self::from_cubin(device, &link(device, sources.chain([Source::LIBRARY]))?)
     }
 
-    /// Loads PTX that already contains the allocator, as a Rust kernel crate's does.
+    /// Loads PTX that already contains the allocator, as a Rust kernel crate's does. It fails if
+    /// that allocator is of another layout version than this crate.
     pub fn load(device: &Device, ptx: &str) -> Result<Self> {
-        let mut module = Self::loaded_by(device, || load_whole(device, ptx))?;
-        module.hides_callees = ptx.contains(".callprototype");
-        Ok(module)
+        version::check_ptx(ptx)?;
+        let stack = if ptx::hides_callees(ptx) { Stack::FrameOnly } else { Stack::Sized };
+        Self::loaded_by(device, stack, || load_whole(device, ptx))
     }
 
     /// Borrows a `CUmodule`, to bind a heap to it or launch its kernels.
@@ -53,12 +77,18 @@ impl Module {
     /// # Safety
     /// The module belongs to the device's primary context and outlives the result.
     pub unsafe fn from_raw(device: &Device, handle: *mut c_void) -> Self {
-        Self { device: device.clone(), handle, owned: false, hides_callees: false }
+        Self { device: device.clone(), handle, owned: false, stack: Stack::Unsized }
+    }
+
+    /// Tells what a borrowed module was loaded from, which may spare it a larger stack.
+    #[cfg(feature = "c-api")]
+    pub(crate) fn show_cubin(&mut self, cubin: &[u8]) {
+        self.stack = Stack::of_cubin(cubin);
     }
 
     /// Loads what [`link`] made.
     pub(crate) fn from_cubin(device: &Device, cubin: &[u8]) -> Result<Self> {
-        Self::loaded_by(device, || {
+        Self::loaded_by(device, Stack::of_cubin(cubin), || {
             let _entered = device.enter()?;
             let mut handle = ptr::null_mut();
             // SAFETY: the image is the linker's own.
@@ -67,10 +97,12 @@ impl Module {
         })
     }
 
-    fn loaded_by(device: &Device, load: impl FnOnce() -> Result<Handle>) -> Result<Self> {
+    fn loaded_by(device: &Device, stack: Stack, load: impl FnOnce() -> Result<Handle>) -> Result<Self> {
         // Loading waits for running kernels too, but might lock out the growth that they need.
         device.synchronize()?;
-        Ok(Self { device: device.clone(), handle: load()?, owned: true, hides_callees: false })
+        let module = Self { device: device.clone(), handle: load()?, owned: true, stack };
+        stack::note_code_that_asks_for_itself();
+        Ok(module)
     }
 
     /// The device that holds the module.
@@ -85,8 +117,10 @@ impl Module {
             // SAFETY: the module is alive and the name terminated.
             unsafe { driver::cuModuleGetFunction(&mut function, self.handle, name.as_ptr()) }
         })?;
-        if self.hides_callees {
-            self.reserve_stack_for(function)?;
+        match self.stack {
+            Stack::Sized => {}
+            Stack::Unsized => stack::try_to_reserve(&self.device),
+            Stack::FrameOnly => self.reserve_stack_for(function)?,
         }
         Ok(Kernel { module: self, function })
     }
@@ -98,24 +132,48 @@ impl Module {
         let (_entered, mut frame_bytes) = (context.enter()?, 0);
         // SAFETY: the function is this module's, and the call writes one integer.
         unsafe { driver::cuFuncGetAttribute(&mut frame_bytes, LOCAL_SIZE_BYTES, function) }?;
-        context.reserve_stack(frame_bytes as usize)
+        stack::reserve(context, frame_bytes as usize)
     }
 
-    /// Sets a 64-bit device variable.
-    pub(crate) fn set_variable(&self, name: &str, value: u64) -> Result<()> {
-        let (mut address, mut bytes) = (0, 0);
+    /// Sets the default heap, if the module's allocator can read it.
+    pub(crate) fn set_default_heap(&self, handle: u64) -> Result<()> {
+        let default_heap = self.variable::<u64>(DEFAULT_HEAP_SYMBOL)?;
+        // The text of our own modules has been checked.
+        if !self.owned {
+            self.check_version()?;
+        }
+        if self.stack != Stack::Sized {
+            stack::try_to_reserve(&self.device);
+        }
+        // SAFETY: the variable has room for one word.
+        unsafe { self.device.write(default_heap, &[handle]) }
+    }
+
+    fn check_version(&self) -> Result<()> {
+        let found = match self.variable::<u32>(version::SYMBOL) {
+            // SAFETY: the variable is one constant of this type.
+            Ok(address) => Some(unsafe { self.device.read(address, 1) }?[0]),
+            Err(Error::MissingSymbol { .. }) => None,
+            Err(error) => return Err(error),
+        };
+        version::check("the module", found)
+    }
+
+    /// The address of a device variable of this type's size.
+    fn variable<T>(&self, name: &str) -> Result<u64> {
+        let (mut address, mut bytes, expected) = (0, 0, size_of::<T>());
         self.look_up(name, |name| {
             // SAFETY: the module is alive and the name terminated.
             unsafe {
                 driver::cuModuleGetGlobal_v2(&mut address, &mut bytes, self.handle, name.as_ptr())
             }
         })?;
-        if bytes != size_of::<u64>() {
-            let message = format!("the module's `{name}` has {bytes} bytes, and should have 8");
+        if bytes != expected {
+            let message =
+                format!("the module's `{name}` has {bytes} bytes, and should have {expected}");
             return Err(Error::InvalidArgument(message));
         }
-        // SAFETY: the variable has room for one word.
-        unsafe { self.device.write(address, &[value]) }
+        Ok(address)
     }
 
     fn look_up(&self, name: &str, find: impl FnOnce(CString) -> Result<()>) -> Result<()> {

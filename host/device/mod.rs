@@ -18,7 +18,7 @@ pub use facts::DeviceFacts;
 use crate::{
     cuda::{
         context::{Context, Entered, count_gpus},
-        driver,
+        driver, stack,
     },
     error::{Error, Result},
 };
@@ -33,6 +33,16 @@ impl Device {
     /// The GPU with this CUDA ordinal. A card older than compute capability 7.5 is refused.
     pub fn gpu(ordinal: u32) -> Result<Self> {
         Ok(Self(Some(Arc::new(Context::retain(ordinal)?))))
+    }
+
+    /// The GPU of a context that stays its owner's to destroy.
+    ///
+    /// # Safety
+    /// As for [`Context::borrow`].
+    #[cfg(feature = "c-api")]
+    pub(crate) unsafe fn borrowing(context: driver::Handle) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        Ok(Self(Some(Arc::new(unsafe { Context::borrow(context) }?))))
     }
 
     /// The CPU: heaps lie in ordinary memory, and threads run the same allocator.
@@ -142,6 +152,13 @@ impl Device {
 
     pub(crate) fn context(&self) -> Option<&Context> {
         self.0.as_deref()
+    }
+
+    /// Call it before a heap's handle goes to the program, which may pass it to any kernel.
+    pub(crate) fn before_lending_a_heap(&self) {
+        if let Some(context) = &self.0 {
+            stack::before_lending_a_heap(context);
+        }
     }
 
     /// The context, or an error that gives `reason` why the CPU will not do.

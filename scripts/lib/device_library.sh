@@ -37,7 +37,8 @@ compile_cuda() {
     local arch codes=()
     for arch in $(known_archs); do codes+=(-gencode "arch=compute_$arch,code=compute_$arch"); done
     for arch in "${@:3}"; do codes+=(-gencode "arch=compute_$arch,code=sm_$arch"); done
-    nvcc -dc "${codes[@]}" --threads 0 -Xcompiler -fPIC,-fvisibility=hidden -I include "$1" -o "$2.open"
+    nvcc -dc "${codes[@]}" --threads 0 -Xcompiler -fPIC,-fvisibility=hidden -I include \
+        -DWARPSLAB_LAYOUT_VERSION="$(layout_version)" "$1" -o "$2.open"
     seal_device_object "$2.open" "$2"
 }
 
@@ -86,7 +87,8 @@ build_dropin_library() {
     compile_ptx "$1" "$SCRATCH/malloc.o" "${@:3}"
     mkdir -p "$SCRATCH/hooks"
     printf '%s\n' cpp/dropin/*.cpp | xargs -P "$(nproc)" -n 1 \
-        nvcc -c -O2 -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra -I include --output-directory "$SCRATCH/hooks"
+        nvcc -c -O2 -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra --output-directory "$SCRATCH/hooks" \
+        -DWARPSLAB_MALLOC_OBJECT="$(nm --defined-only "$SCRATCH/malloc.o" | grep -oE '\b__fatbinwrap_\w+$')"
     ld -r "$SCRATCH/malloc.o" "$SCRATCH"/hooks/*.o -o "$SCRATCH/dropin.o"
     rm -f "$2"
     ar rcsD "$2" "$SCRATCH/dropin.o"

@@ -1,27 +1,38 @@
 # The installable tree. It holds no absolute path, so it works wherever it is copied.
 
-SONAME=libwarpslab.so.0
+# The version of the metadata's layout. It names the host library, so that a program built for one
+# layout never loads the library of another.
+layout_version() {
+    grep -rhoP 'const LAYOUT_VERSION: u32 = \K[0-9]+' "$ROOT/gpu-kernels/src" || die "found no LAYOUT_VERSION"
+}
+
+soname() {
+    echo "libwarpslab.so.$(layout_version)"
+}
 
 # build_host_library FILE: the host's C interface as a stripped shared library.
 build_host_library() {
     need_rust_src
     cargo rustc --release --locked --package warpslab --lib --features c-api --crate-type cdylib \
-        -- -Clink-arg=-Wl,-soname,$SONAME -Clink-arg=-Wl,-z,nodelete
+        -- -Clink-arg=-Wl,-soname,"$(soname)" -Clink-arg=-Wl,-z,nodelete
     strip -o "$1" "$TARGET_DIR/release/libwarpslab.so"
 }
 
 # build_dist FOLDER: WARPSLAB_ARCHS, such as "80 90", limits the GPUs that get machine code.
 build_dist() {
-    local dist=$1 archs version wraps template
+    local dist=$1 archs version wraps template SONAME
     need_cuda
     need_ptx
+    SONAME=$(soname)
+    grep -q "warpslab_layout_version = $(layout_version);" "$PTX_DIR/warpslab.ptx" ||
+        die "$PTX_DIR/warpslab.ptx is not of layout version $(layout_version)"
     read -ra archs <<<"${WARPSLAB_ARCHS:-$(known_archs)}"
     mkdir -p "$dist"/{include,lib/{pkgconfig,cmake/warpslab},share/warpslab}
     cp include/* "$dist/include/"
     cp "$PTX_DIR/warpslab.ptx" LICENSE-* "$dist/share/warpslab/"
     dropin_ptx "$PTX_DIR/warpslab.ptx" >"$dist/share/warpslab/malloc.ptx"
     build_host_library "$dist/lib/$SONAME"
-    ln -sf $SONAME "$dist/lib/libwarpslab.so"
+    ln -sf "$SONAME" "$dist/lib/libwarpslab.so"
     build_device_library "$PTX_DIR/warpslab.ptx" "$dist/lib/libwarpslab_device.a" "${archs[@]}"
     build_dropin_library "$dist/share/warpslab/malloc.ptx" "$dist/lib/libwarpslab_dropin.a" "${archs[@]}"
 

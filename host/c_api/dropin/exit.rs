@@ -1,0 +1,134 @@
+//! What the drop-in reports when a heap or the process ends.
+//!
+//! The driver is dead before the last exit handlers run. So ours looks at the heaps early, looks
+//! again after any destructor that launches a kernel, and its last findings are printed at the end.
+
+use std::{
+    collections::BTreeMap,
+    process,
+    sync::{
+        Mutex, MutexGuard, Once, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use super::heaps;
+use crate::{
+    Heap,
+    c_api::{say, status::guarded},
+    settings::read_switch,
+    tool::Tool,
+};
+
+/// How long a report that the environment asked for waits for running kernels.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// The exiting thread, from when our handler has run until it is registered again; otherwise 0.
+/// Relaxed: only that thread writes it, and any other finds that it is not its own.
+static HANDLED_BY: AtomicU64 = AtomicU64::new(0);
+
+/// The process that has findings, and the lines for each context's heap.
+static FINDINGS: Mutex<(u32, BTreeMap<u64, Vec<String>>)> = Mutex::new((0, BTreeMap::new()));
+
+fn findings() -> MutexGuard<'static, (u32, BTreeMap<u64, Vec<String>>)> {
+    FINDINGS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn this_thread() -> u64 {
+    // SAFETY: it cannot fail.
+    unsafe { libc::pthread_self() }
+}
+
+fn register_again() {
+    // SAFETY: the library is linked so that it is never unloaded.
+    unsafe { libc::atexit(look_at_heaps) };
+}
+
+/// Call it once CUDA has started, so that our handler runs before CUDA's.
+pub(super) fn register() {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(register_again);
+}
+
+/// A handler registered during exit runs next. Other threads are ignored, or exit might never end.
+pub(super) fn note_launch() {
+    let thread = HANDLED_BY.load(Relaxed);
+    if thread != 0 && thread == this_thread() {
+        HANDLED_BY.store(0, Relaxed);
+        register_again();
+    }
+}
+
+fn prints_statistics() -> bool {
+    read_switch("WARPSLAB_PRINT_STATISTICS")
+}
+
+fn statistics(heap: &Heap) -> Option<String> {
+    prints_statistics().then(|| match heap.statistics() {
+        Ok(statistics) => statistics.to_string(),
+        Err(error) => format!("no statistics: {error}"),
+    })
+}
+
+fn on_device(heap: &Heap, text: String) -> String {
+    format!("{}: {text}", heap.device())
+}
+
+/// For a heap that ends with its context. Dropping it prints the rest.
+pub(super) fn report_before_drop(context: u64, heap: &Heap) {
+    findings().1.remove(&context);
+    let exhaustion = heap.exhaustion().map(|report| report.to_string());
+    exhaustion.into_iter().chain(statistics(heap)).for_each(|text| say(on_device(heap, text)));
+}
+
+fn report_at_exit(heap: &Heap, at_rest: bool) -> Vec<String> {
+    let exhaustion = if at_rest { heap.exhaustion() } else { heap.exhaustion_without_waiting() };
+    let mut lines: Vec<_> = exhaustion.iter().map(ToString::to_string).collect();
+    if at_rest {
+        lines.extend(statistics(heap).into_iter().chain(heap.parting_words()));
+    } else if prints_statistics() || heap.has_parting_words() {
+        lines.push("no report at exit, because a kernel is still running".into());
+    }
+    lines.into_iter().map(|text| on_device(heap, text)).collect()
+}
+
+extern "C" fn look_at_heaps() {
+    guarded(|| {
+        heaps::end_lost();
+        let (deadline, sanitizer) = (Instant::now() + PATIENCE, Tool::current() == Some(Tool::Sanitizer));
+        for entry in heaps::all() {
+            // Another thread's trim holds the lock while it waits for the GPU.
+            let Some(heap) = entry.handle.try_read() else { continue };
+            let asked = sanitizer || prints_statistics() || heap.has_parting_words();
+            let at_rest = asked && heap.device().is_idle_by(deadline);
+            // The tool takes the heap's own memory for a leak, which it is only if chunks are live.
+            if sanitizer && at_rest && heap.statistics().is_ok_and(|all| all.live_chunks == 0) {
+                report_before_drop(entry.context, &heap);
+                heaps::end_early(&entry);
+            } else {
+                let lines = report_at_exit(&heap, at_rest);
+                let mut findings = findings();
+                findings.0 = process::id();
+                findings.1.insert(entry.context, lines);
+            }
+        }
+        HANDLED_BY.store(this_thread(), Relaxed);
+        Ok(())
+    });
+}
+
+/// The loader calls it after the program's exit handlers and destructors.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static PRINT_FINDINGS: extern "C" fn() = {
+    extern "C" fn print() {
+        // A forked child may have inherited the lock held.
+        if let Ok(findings) = FINDINGS.try_lock()
+            && findings.0 == process::id()
+        {
+            findings.1.values().flatten().for_each(say);
+        }
+    }
+    print
+};

@@ -1,0 +1,195 @@
+//! The drop-in's heaps. Each lives in one context, as CUDA's own does, and ends with it.
+
+use std::{
+    collections::BTreeSet,
+    ffi::c_void,
+    mem::MaybeUninit,
+    process, ptr,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use super::{exit, limits};
+use crate::{
+    Device, Error, Result,
+    c_api::{
+        Handle, Out,
+        binary::Binary,
+        say,
+        status::{Status, guarded, required},
+    },
+    cuda::{context, driver},
+};
+
+/// Where a handle holds its layout version. One with nothing else set has no memory.
+const VERSION_SHIFT: u32 = 57;
+
+pub(super) struct DropinHeap {
+    pub handle: Handle,
+    /// The driver's number for the context, which it never uses again.
+    pub context: u64,
+    device: i32,
+    is_primary: bool,
+}
+
+/// The process that made the heaps. A forked child inherits them, but not the GPU, and may have
+/// inherited their lock held. Relaxed: the lock orders everything else.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// How many heaps have ended before their context did, and so are still bound to its modules.
+/// Relaxed: the hooks ask again under the lock.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+fn locked() -> MutexGuard<'static, Vec<Arc<DropinHeap>>> {
+    static HEAPS: Mutex<Vec<Arc<DropinHeap>>> = Mutex::new(Vec::new());
+    HEAPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn all() -> Vec<Arc<DropinHeap>> {
+    if PROCESS.load(Relaxed) == process::id() { locked().clone() } else { Vec::new() }
+}
+
+pub(super) fn of_current_context() -> Option<Arc<DropinHeap>> {
+    // SAFETY: null is the current context.
+    let context = unsafe { context::id_of(ptr::null_mut()) }.ok()?;
+    all().into_iter().find(|heap| heap.context == context)
+}
+
+pub(super) fn epoch() -> u64 {
+    EPOCH.load(Relaxed)
+}
+
+/// Says whether it was this call that took the heap off the list. The last holder frees it.
+fn remove(heap: &Arc<DropinHeap>) -> bool {
+    let mut heaps = locked();
+    heaps.iter().position(|other| Arc::ptr_eq(heap, other)).map(|index| heaps.remove(index)).is_some()
+}
+
+/// Ends a heap whose context goes on. A later launch gets a new one.
+pub(super) fn end_early(heap: &Arc<DropinHeap>) {
+    remove(heap);
+    EPOCH.fetch_add(1, Relaxed);
+}
+
+/// Reports on the chosen heaps and frees them. Says whether there were any.
+fn end(chosen: impl Fn(&DropinHeap) -> bool) -> bool {
+    let ended: Vec<_> = all().into_iter().filter(|heap| chosen(heap) && remove(heap)).collect();
+    for heap in &ended {
+        exit::report_before_drop(heap.context, &heap.handle.read());
+    }
+    !ended.is_empty()
+}
+
+pub(super) fn end_lost() -> bool {
+    // One that is being trimmed has its context.
+    end(|heap| heap.handle.try_read().is_some_and(|heap| heap.context_is_lost()))
+}
+
+/// # Safety
+/// The context is alive.
+unsafe fn handle_in(context: driver::Handle, heap_size: u64) -> Result<u64> {
+    end_lost();
+    PROCESS.store(process::id(), Relaxed);
+    // SAFETY: passed on to the caller.
+    let id = unsafe { context::id_of(context) }?;
+    let mut heaps = locked();
+    if let Some(heap) = heaps.iter().find(|heap| heap.context == id) {
+        return Ok(heap.handle.raw_ref);
+    }
+    // SAFETY: the hooks end the heap before its context. Otherwise it finds the context lost.
+    let device = unsafe { Device::borrowing(context) }?;
+    let heap = limits::make_heap(&device, heap_size)?;
+    let ordinal = device.ordinal().unwrap_or(0);
+    let is_primary = context::is_primary(ordinal, id);
+    let (raw_ref, handle) = (heap.handle(), Handle::new(heap, true));
+    heaps.push(Arc::new(DropinHeap { handle, context: id, device: ordinal as i32, is_primary }));
+    exit::register();
+    Ok(raw_ref)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn warpslab_internal_heap_for(
+    key: *const c_void,
+    context: driver::Handle,
+    heap_size: u64,
+    handle: &mut MaybeUninit<u64>,
+) -> bool {
+    /// The binaries that have been told, since they ask again at each launch.
+    static TOLD: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+    let handle = handle.write(0);
+    let status = guarded(|| {
+        // SAFETY: the binary is the caller.
+        let binary = unsafe { Binary::find(key) };
+        *handle = u64::from(binary.version) << VERSION_SHIFT;
+        // SAFETY: the hooks pass the live context of the binary's module.
+        let made = binary.check_version().and_then(|()| unsafe { handle_in(context, heap_size) });
+        *handle = made.inspect_err(|error| {
+            if TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(key.addr()) {
+                say(format_args!("{} has no heap, so malloc will give null: {error}", binary.name));
+            }
+        })?;
+        Ok(())
+    });
+    // A full card may have room at the next launch.
+    !matches!(status, Status::OutOfMemory | Status::CudaError)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn warpslab_internal_context_ends(context: driver::Handle) {
+    guarded(|| {
+        // SAFETY: the program is about to destroy this context, so it is alive, or null.
+        let id = unsafe { context::id_of(context) }?;
+        end(|heap| !context.is_null() && !heap.is_primary && heap.context == id);
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_primary_context_ends(device: i32) {
+    guarded(|| {
+        end_lost();
+        end(|heap| heap.is_primary && heap.device == device);
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_end_lost_heaps() {
+    guarded(|| {
+        end_lost();
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn warpslab_internal_give_back() -> bool {
+    let mut any = false;
+    guarded(|| {
+        any = end_lost();
+        for heap in all() {
+            any |= heap.handle.read().give_back(u64::MAX) > 0;
+        }
+        Ok(())
+    });
+    any
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_dropin_heap(device: i32, out: Out<*const Handle>) -> Status {
+    guarded(|| {
+        let out = required(out, "the result pointer")?.write(ptr::null());
+        end_lost();
+        let mut heaps = all();
+        heaps.sort_by_key(|heap| !heap.is_primary);
+        let heap = of_current_context().into_iter().chain(heaps).find(|heap| heap.device == device);
+        let heap = heap.ok_or_else(|| {
+            Error::InvalidArgument(format!("the drop-in has launched no kernel on GPU {device}"))
+        })?;
+        // The list keeps it alive until its context ends.
+        *out = &heap.handle;
+        Ok(())
+    })
+}

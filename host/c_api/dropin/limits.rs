@@ -1,0 +1,100 @@
+//! `cudaLimitMallocHeapSize` and `cudaLimitStackSize`, kept as CUDA's heap would keep them.
+
+use std::sync::{Once, OnceLock};
+
+use super::heaps;
+use crate::{
+    Device, Heap, Result,
+    c_api::{say, status::guarded},
+    cuda::stack,
+    settings::read_switch,
+    units::Bytes,
+};
+
+/// The size of CUDA's heap in a program that sets none.
+const DEFAULT_HEAP_SIZE: u64 = 8 << 20;
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_heap_size_is_cap() -> bool {
+    static IS_CAP: OnceLock<bool> = OnceLock::new();
+    *IS_CAP.get_or_init(|| read_switch("WARPSLAB_HEAP_SIZE_IS_CAP"))
+}
+
+pub(super) fn make_heap(device: &Device, heap_size: u64) -> Result<Heap> {
+    let heap = match warpslab_internal_heap_size_is_cap() {
+        true => Heap::builder(device).limit_for_usable(heap_size).build(),
+        false => Heap::new(device),
+    }?;
+    promise(&heap, heap_size);
+    Ok(heap)
+}
+
+fn promise(heap: &Heap, heap_size: u64) {
+    match heap.promise(heap_size) {
+        Err(error) if heap_size != DEFAULT_HEAP_SIZE => say(format_args!(
+            "{}: cudaLimitMallocHeapSize is {:#}, which could not be set aside, so the heap takes \
+             what it can when kernels ask: {error}",
+            heap.device(),
+            Bytes(heap_size)
+        )),
+        _ => {}
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_heap_size_was_set(heap_size: u64) {
+    guarded(|| {
+        let Some(heap) = heaps::of_current_context() else { return Ok(()) };
+        let heap = heap.handle.read();
+        if warpslab_internal_heap_size_is_cap() {
+            say(format_args!(
+                "{}: cudaLimitMallocHeapSize was set after the first launch, too late for \
+                 WARPSLAB_HEAP_SIZE_IS_CAP, so the heap's limit stays {:#}",
+                heap.device(),
+                Bytes(heap.limit())
+            ));
+        }
+        promise(&heap, heap_size);
+        Ok(())
+    });
+}
+
+fn add_stack_share(just_set: bool) {
+    static TOLD: Once = Once::new();
+
+    let added = stack::add_share(just_set).or_else(|error| {
+        if heaps::warpslab_internal_give_back() { stack::add_share(just_set) } else { Err(error) }
+    });
+    if let Err(error) = added {
+        TOLD.call_once(|| {
+            say(format_args!(
+                "cudaLimitStackSize could not be raised for malloc, so a kernel that recurses may \
+                 run out of stack: {error}"
+            ));
+        });
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_keep_stack_share() {
+    guarded(|| {
+        add_stack_share(false);
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_stack_size_was_set(needs_share: bool) {
+    guarded(|| {
+        // Such a value would pass for one that has the share.
+        if needs_share || stack::current_limit_is_one_of_ours() {
+            add_stack_share(true);
+        }
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_without_stack_share(limit: usize) -> usize {
+    stack::without_share(limit)
+}

@@ -1,0 +1,80 @@
+//! The calls in a PTX module that is compiled whole.
+
+use std::collections::{HashMap, HashSet};
+
+/// Whether it recurses or calls through pointers, so that CUDA cannot size its kernels' stacks.
+pub(crate) fn hides_callees(ptx: &str) -> bool {
+    ptx.contains(".callprototype") || ptx.contains(".calltargets") || has_cycle(calls(ptx))
+}
+
+/// Each function that makes calls, with its callees.
+fn calls(ptx: &str) -> HashMap<&str, HashSet<&str>> {
+    enum Next {
+        Caller,
+        Callee,
+    }
+
+    let code = ptx.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code));
+    let pieces = code.flat_map(|line| line.split_inclusive(['(', ')']));
+    let (mut graph, mut caller, mut next, mut depth) = (HashMap::<_, HashSet<_>>::new(), "", None, 0);
+    for piece in pieces {
+        // A result in brackets stands between the keyword and the name.
+        for word in piece.split(|c: char| c.is_whitespace() || "(){},;".contains(c)) {
+            match (word, &next) {
+                (".func" | ".entry", _) => (next, depth) = (Some(Next::Caller), 0),
+                ("call" | "call.uni", _) => (next, depth) = (Some(Next::Callee), 0),
+                _ if depth > 0 || word.is_empty() || word.starts_with('.') => {}
+                (_, Some(Next::Caller)) => (caller, next) = (word, None),
+                (_, Some(Next::Callee)) => {
+                    graph.entry(caller).or_default().insert(word);
+                    next = None;
+                }
+                (_, None) => {}
+            }
+        }
+        depth += i32::from(piece.ends_with('(')) - i32::from(piece.ends_with(')'));
+    }
+    graph
+}
+
+/// Takes away the functions whose callees have all gone. Only a cycle keeps any from going.
+fn has_cycle(mut graph: HashMap<&str, HashSet<&str>>) -> bool {
+    loop {
+        let left: HashSet<_> = graph.keys().copied().collect();
+        graph.retain(|_, callees| !callees.is_disjoint(&left));
+        if graph.len() == left.len() {
+            return !graph.is_empty();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{calls, hides_callees};
+    use crate::PTX;
+
+    const TWO_FUNCTIONS: &str = "
+        .func (.param .b32 result) odd(.param .b32 n);
+        .func  (.param .b32 result) even
+        (.param .b32 n)
+        {
+            call.uni (retval0),
+            odd,
+            (param0);
+        }
+        .visible .func odd(.param .b32 n) { @%p1 call NEXT, (param0); } // call odd
+        .entry kernel() { call.uni (retval0), even, (param0); }";
+
+    #[test]
+    fn recursion_is_found_through_other_functions() {
+        for (next, recurses) in [("vprintf", false), ("even", true), ("odd", true)] {
+            assert_eq!(hides_callees(&TWO_FUNCTIONS.replace("NEXT", next)), recurses, "{next}");
+        }
+    }
+
+    #[test]
+    fn the_allocator_makes_calls_and_hides_none() {
+        assert!(calls(PTX).contains_key("warpslab_heap_malloc"));
+        assert!(!hides_callees(PTX));
+    }
+}

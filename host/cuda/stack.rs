@@ -1,0 +1,141 @@
+//! The allocator's share of a context's stack limit.
+//!
+//! CUDA sizes a kernel's stack itself, unless the kernel recurses or hides its callees. Then the
+//! limit applies, and has to cover the allocator too. Raising it waits for running kernels and takes
+//! hundreds of MiB, so it is raised only for code that needs it, or that we have not seen.
+
+use std::{
+    collections::BTreeSet,
+    ffi::c_uint,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+
+use super::{context::Context, driver};
+use crate::{device::Device, error::Result};
+
+/// The stack that CUDA gives a thread when the compiler could not work out its need.
+const DEFAULT_BYTES: usize = 1024;
+/// `WARPSLAB_STACK_BYTES` of `warpslab.h`.
+const SHARE_BYTES: usize = 1280;
+
+const STACK_SIZE: c_uint = 0;
+
+struct State {
+    /// The limits that we have set, in any context. One that comes back, as when a library restores
+    /// what it saved, has our share already.
+    limits_with_share: BTreeSet<usize>,
+    has_seen_code: bool,
+    /// Some code that needs the share may get any heap's handle, in a way that we do not see.
+    any_handle_needs_share: bool,
+    /// The contexts whose heaps' handles the program has.
+    lenders: Vec<Weak<Context>>,
+}
+
+fn state() -> MutexGuard<'static, State> {
+    static STATE: Mutex<State> = Mutex::new(State {
+        limits_with_share: BTreeSet::new(),
+        has_seen_code: false,
+        // The program's modules are then `cust`'s.
+        any_handle_needs_share: cfg!(feature = "cuda"),
+        lenders: Vec::new(),
+    });
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For code that needs no share, or that we ask for one when it is bound or launched.
+pub(crate) fn note_code_that_asks_for_itself() {
+    state().has_seen_code = true;
+}
+
+/// For code that may need the share, and that the program launches with any handle it has.
+#[cfg(feature = "c-api")]
+pub(crate) fn note_code_that_needs_a_share() {
+    let lenders = {
+        let mut state = state();
+        state.any_handle_needs_share = true;
+        std::mem::take(&mut state.lenders)
+    };
+    for context in lenders.iter().filter_map(Weak::upgrade) {
+        let _ = reserve(&context, 0);
+    }
+}
+
+pub(crate) fn before_lending_a_heap(context: &Arc<Context>) {
+    context.has_lent_a_heap.call_once(|| {
+        let mut state = state();
+        if state.has_seen_code && !state.any_handle_needs_share {
+            state.lenders.retain(|lender| lender.strong_count() > 0);
+            return state.lenders.push(Arc::downgrade(context));
+        }
+        drop(state);
+        let _ = reserve(context, 0);
+    });
+}
+
+/// On a card too full for it, kernels whose need is known still run.
+pub(crate) fn try_to_reserve(device: &Device) {
+    let _ = device.context().map(|context| reserve(context, 0));
+}
+
+/// Raises a limit that is below `frame_bytes`, CUDA's default and the share together.
+pub(crate) fn reserve(context: &Context, frame_bytes: usize) -> Result<()> {
+    let _entered = context.enter()?;
+    let (wanted, limit) = (frame_bytes + DEFAULT_BYTES + SHARE_BYTES, current_limit()?);
+    if limit >= wanted {
+        return Ok(());
+    }
+    // The change waits for running kernels too, but might lock out their growth.
+    // SAFETY: takes no arguments.
+    unsafe { driver::cuCtxSynchronize() }?;
+    set_with_share(wanted.max(without_share(limit) + SHARE_BYTES))
+}
+
+/// Adds the share to the current context's limit, unless it has it. A limit that the program has
+/// `just_set` never has.
+#[cfg(feature = "c-api")]
+pub(crate) fn add_share(just_set: bool) -> Result<()> {
+    /// Or two threads might each add one.
+    static ADDING: Mutex<()> = Mutex::new(());
+
+    let _adding = ADDING.lock().unwrap_or_else(PoisonError::into_inner);
+    let limit = current_limit()?;
+    if !just_set && without_share(limit) != limit {
+        return Ok(());
+    }
+    super::capture::relaxed(|| set_with_share(limit + SHARE_BYTES))
+}
+
+/// A limit as the program knows it.
+pub(crate) fn without_share(limit: usize) -> usize {
+    if state().limits_with_share.contains(&limit) { limit - SHARE_BYTES } else { limit }
+}
+
+#[cfg(feature = "c-api")]
+pub(crate) fn current_limit_is_one_of_ours() -> bool {
+    current_limit().is_ok_and(|limit| without_share(limit) != limit)
+}
+
+fn current_limit() -> Result<usize> {
+    let mut bytes = 0;
+    // SAFETY: writes one integer.
+    unsafe { driver::cuCtxGetLimit(&mut bytes, STACK_SIZE) }?;
+    Ok(bytes)
+}
+
+fn set_with_share(bytes: usize) -> Result<()> {
+    // SAFETY: takes no pointers.
+    unsafe { driver::cuCtxSetLimit(STACK_SIZE, bytes) }?;
+    // The driver rounds it up.
+    let rounded = current_limit()?;
+    state().limits_with_share.insert(rounded);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_header_gives_the_same_stack() {
+        let definition = format!("#define WARPSLAB_STACK_BYTES {}\n", super::SHARE_BYTES);
+        assert!(include_str!("../../include/warpslab.h").contains(&definition));
+    }
+}
