@@ -6,6 +6,7 @@
 //! arrives as an `Option` of a reference, which has the same representation.
 #![allow(clippy::missing_safety_doc)]
 
+mod binary;
 mod dropin;
 mod inspect;
 mod options;
@@ -15,12 +16,12 @@ mod status;
 use std::{
     ffi::{CString, c_char, c_void},
     mem::MaybeUninit,
-    ptr,
-    sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard},
+    ptr, slice,
+    sync::{Once, OnceLock, PoisonError, RwLock, RwLockReadGuard, TryLockError},
 };
 
 use self::status::{Status, guarded, required};
-use crate::{Heap, Module, PTX, Result, Stream};
+use crate::{Device, Heap, Module, PTX, Result, Stream, cuda::stack, diagnose::farewell::say};
 
 /// Where a result goes. C need not initialise it.
 type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
@@ -29,19 +30,37 @@ type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 struct Handle {
     /// Only a trim needs the heap to itself.
     heap: RwLock<Heap>,
-    /// A copy, so that a launch does not wait for the lock.
+    /// Copies, so that a launch does not wait for the lock.
     raw_ref: u64,
+    device: Device,
     owned_by_dropin: bool,
 }
 
 impl Handle {
     fn new(heap: Heap, owned_by_dropin: bool) -> Self {
-        Self { raw_ref: heap.raw_ref(), heap: RwLock::new(heap), owned_by_dropin }
+        let (raw_ref, device) = (heap.handle(), heap.device().clone());
+        Self { raw_ref, device, heap: RwLock::new(heap), owned_by_dropin }
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Heap> {
         self.heap.read().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn try_read(&self) -> Option<RwLockReadGuard<'_, Heap>> {
+        match self.heap.try_read() {
+            Ok(heap) => Some(heap),
+            Err(TryLockError::Poisoned(heap)) => Some(heap.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+}
+
+/// Completed by the Python package, which shows its modules only after it has made a heap.
+static STACK_IS_DEFERRED: Once = Once::new();
+
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_defer_stack() {
+    STACK_IS_DEFERRED.call_once(|| ());
 }
 
 fn with_heap(handle: Option<&Handle>, call: impl FnOnce(&Heap) -> Result<()>) -> Status {
@@ -54,6 +73,10 @@ unsafe extern "C" fn warpslab_create(options: *const c_void, heap: Out<*mut Hand
         let result = required(heap, "the result pointer")?.write(ptr::null_mut());
         // SAFETY: the caller meets the header's terms.
         let heap = unsafe { options::build_heap(options) }?;
+        // Now rather than in `warpslab_ref`, which may be called during a capture.
+        if !STACK_IS_DEFERRED.is_completed() {
+            heap.device().before_lending_a_heap();
+        }
         *result = Box::into_raw(Box::new(Handle::new(heap, false)));
         Ok(())
     })
@@ -75,7 +98,9 @@ unsafe extern "C" fn warpslab_destroy(handle: *mut Handle) {
 
 #[unsafe(no_mangle)]
 extern "C" fn warpslab_ref(handle: Option<&Handle>) -> u64 {
-    handle.map_or(0, |handle| handle.raw_ref)
+    let Some(handle) = handle else { return 0 };
+    handle.device.before_lending_a_heap();
+    handle.raw_ref
 }
 
 #[unsafe(no_mangle)]
@@ -92,10 +117,30 @@ unsafe extern "C" fn warpslab_bind_module(handle: Option<&Handle>, module: *mut 
     })
 }
 
+/// `warpslab_bind_module` for the Python package, which has the module's machine code.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn warpslab_internal_bind_cubin(
+    handle: Option<&Handle>,
+    module: *mut c_void,
+    cubin: *const u8,
+    bytes: usize,
+) -> Status {
+    // SAFETY: the caller passes a live module of the heap's context, and the bytes it came from.
+    with_heap(handle, |heap| unsafe {
+        let mut module = Module::from_raw(heap.device(), module);
+        module.show_cubin(slice::from_raw_parts(cubin, bytes));
+        heap.bind(&module)
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn warpslab_ptx() -> *const c_char {
     static TERMINATED: OnceLock<CString> = OnceLock::new();
-    TERMINATED.get_or_init(|| status::c_string(PTX)).as_ptr()
+    let text = TERMINATED.get_or_init(|| {
+        stack::note_code_that_needs_a_share();
+        status::c_string(PTX)
+    });
+    text.as_ptr()
 }
 
 #[unsafe(no_mangle)]

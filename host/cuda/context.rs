@@ -4,7 +4,12 @@ use std::{
     ffi::{CStr, c_int},
     marker::PhantomData,
     ptr,
-    sync::{Once, atomic::{AtomicBool, Ordering::Relaxed}},
+    sync::{
+        Once,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
 };
 
 use super::driver::{self, Handle};
@@ -77,7 +82,8 @@ pub(crate) unsafe fn id_of(context: Handle) -> Result<u64> {
 pub(crate) fn is_primary(ordinal: u32, id: u64) -> bool {
     let (mut flags, mut active) = (0, 0);
     // SAFETY: writes two integers.
-    let _ = unsafe { driver::cuDevicePrimaryCtxGetState(ordinal as c_int, &mut flags, &mut active) };
+    let _ =
+        unsafe { driver::cuDevicePrimaryCtxGetState(ordinal as c_int, &mut flags, &mut active) };
     // SAFETY: the handle is retained during the call.
     let id_of_primary = |primary: Context| unsafe { id_of(primary.handle) };
     active != 0 && Context::retain(ordinal).and_then(id_of_primary).is_ok_and(|other| other == id)
@@ -126,6 +132,7 @@ impl Context {
     }
 
     /// Records that the context was destroyed or reset. Its handle may by now name another.
+    #[cfg(feature = "c-api")]
     pub fn mark_lost(&self) {
         self.lost.store(true, Relaxed);
     }
@@ -146,6 +153,32 @@ impl Context {
         // SAFETY: the handle is retained, or its lender keeps it alive.
         unsafe { driver::cuCtxPushCurrent_v2(self.handle) }?;
         Ok(Entered(PhantomData))
+    }
+
+    /// Waits for the work queued so far, but only for a while. It ends any capture in the context.
+    pub fn is_busy_after(&self, patience: Duration) -> bool {
+        const DISABLE_TIMING: u32 = 2;
+        const NOT_READY: i32 = 600;
+
+        let (deadline, mut event) = (Instant::now() + patience, ptr::null_mut());
+        let Ok(_entered) = self.enter() else { return false };
+        // SAFETY: the context is alive, and the event is this call's own.
+        unsafe {
+            if driver::cuEventCreate(&mut event, DISABLE_TIMING).is_err() {
+                return false;
+            }
+            // A driver older than CUDA 12.5 can mark only the default stream and those that it waits for.
+            let _ = driver::cuCtxRecordEvent(self.handle, event)
+                .or_else(|_| driver::cuEventRecord(event, ptr::null_mut()));
+            let is_busy =
+                || driver::cuEventQuery(event).is_err_and(|e| e.cuda_code() == Some(NOT_READY));
+            while is_busy() && Instant::now() < deadline {
+                thread::sleep(Duration::from_millis(1));
+            }
+            let is_busy = is_busy();
+            let _ = driver::cuEventDestroy_v2(event);
+            is_busy
+        }
     }
 
     pub fn attribute(&self, attribute: Attribute) -> Result<u32> {

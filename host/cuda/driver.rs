@@ -176,6 +176,7 @@ driver_functions! {
     fn cuStreamSynchronize(stream: Handle);
     fn cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
     fn cuEventCreate(event: *mut Handle, flags: c_uint);
+    fn cuEventRecord(event: Handle, stream: Handle);
     fn cuEventQuery(event: Handle);
     fn cuEventDestroy_v2(event: Handle);
     fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);

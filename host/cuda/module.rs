@@ -97,7 +97,11 @@ impl Module {
         })
     }
 
-    fn loaded_by(device: &Device, stack: Stack, load: impl FnOnce() -> Result<Handle>) -> Result<Self> {
+    fn loaded_by(
+        device: &Device,
+        stack: Stack,
+        load: impl FnOnce() -> Result<Handle>,
+    ) -> Result<Self> {
         // Loading waits for running kernels too, but might lock out the growth that they need.
         device.synchronize()?;
         let module = Self { device: device.clone(), handle: load()?, owned: true, stack };

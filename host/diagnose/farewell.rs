@@ -1,29 +1,66 @@
 //! What the environment asks of a heap at its end, for programs that make no call for it.
 
-use std::{fmt::Display, io::Write};
+use std::{fmt::Display, io::Write, time::Duration};
 
-use crate::{heap::Heap, settings::Settings};
+use crate::{heap::Heap, settings::Settings, tool::Tool};
+
+/// How long the exit waits for running kernels, if the environment asked for a report.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+pub(crate) const STILL_RUNNING: &str = "no report at exit, because a kernel is still running";
+
+/// Unlike `eprintln!`, this cannot panic when standard error is closed.
+pub(crate) fn say(text: impl Display) {
+    let _ = std::io::stderr().write_all(format!("warpslab: {text}\n").as_bytes());
+}
 
 impl Heap {
-    /// Prints the check for `WARPSLAB_CHECKED`, and writes the map for `WARPSLAB_MAP`.
+    /// Whether the environment asks for a report, or a tool for the heap to be freed.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.prints_check()
+            || Settings::get().map.is_some()
+            || Tool::current() == Some(Tool::Sanitizer)
+    }
+
+    fn prints_check(&self) -> bool {
+        Settings::get().checked && self.is_checked()
+    }
+
+    /// Gives the GPU a moment to finish. A fault finishes it too.
+    pub(crate) fn comes_to_rest(&self) -> bool {
+        self.device().context().is_none_or(|context| !context.is_busy_after(PATIENCE))
+    }
+
+    /// Whether a heap that is dropped during exit should, and safely can, end as at any other time.
+    pub(crate) fn can_end_during_exit(&self) -> bool {
+        let at_rest = self.is_watched().then(|| self.comes_to_rest());
+        if at_rest == Some(false) {
+            say(format_args!("{}: {STILL_RUNNING}", self.device()));
+        }
+        at_rest == Some(true)
+    }
+
     pub(crate) fn report_at_end(&self) {
-        // Unlike `eprintln!`, this cannot panic when standard error is closed.
-        let say = |text: &dyn Display| {
-            let _ = writeln!(std::io::stderr(), "warpslab: {}: {text}", self.device());
-        };
-        if Settings::get().checked && self.is_checked() {
-            match self.check() {
-                Ok(report) => say(&report),
-                Err(error) => say(&format_args!("the heap could not be checked: {error}")),
-            }
+        self.parting_words().iter().for_each(|text| say(format_args!("{}: {text}", self.device())));
+    }
+
+    /// Gives the check for `WARPSLAB_CHECKED`, and writes the map for `WARPSLAB_MAP`.
+    pub(crate) fn parting_words(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        if self.prints_check() {
+            words.push(match self.check() {
+                Ok(report) => report.to_string(),
+                Err(error) => format!("the heap could not be checked: {error}"),
+            });
         }
         if let Some(path) = Settings::get().map {
             let svg = self.map_svg(&format!("The heap on {}, at its end", self.device()));
             let written = (svg.map_err(|error| error.to_string()))
                 .and_then(|svg| std::fs::write(path, svg).map_err(|error| error.to_string()));
             if let Err(error) = written {
-                say(&format_args!("no map in {}: {error}", path.display()));
+                words.push(format!("no map in {}: {error}", path.display()));
             }
         }
+        words
     }
 }

@@ -2,7 +2,7 @@
 
 pub(crate) mod check;
 pub(crate) mod exhaustion;
-mod farewell;
+pub(crate) mod farewell;
 mod journal;
 pub(crate) mod leak_bound;
 mod map;

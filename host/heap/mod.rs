@@ -44,7 +44,7 @@ use warpslab_device::{
 use self::{image::Image, service::ServedHeap};
 use crate::{
     cuda::{
-        module::{DEFAULT_HEAP_SYMBOL, Grid, Kernel, KernelArgument, Module},
+        module::{Grid, Kernel, KernelArgument, Module},
         stream::Stream,
     },
     device::{Device, DeviceBuffer, host_pointer, shared_page::SharedPage},
@@ -96,7 +96,16 @@ impl Heap {
     }
 
     /// The kernel argument for this heap: a `warpslab_heap_ref` in C, or a [`HeapRef`] in Rust.
+    ///
+    /// If kernels that warpslab has not seen may get it, the first call on a device waits for the
+    /// GPU and raises its stack limit.
     pub fn raw_ref(&self) -> u64 {
+        self.device.before_lending_a_heap();
+        self.handle()
+    }
+
+    /// The same for our own use.
+    pub(crate) fn handle(&self) -> u64 {
         self.layout.0
     }
 
@@ -107,14 +116,15 @@ impl Heap {
             return Err(Error::InvalidArgument(message));
         }
         // SAFETY: the heap is in host memory, and is borrowed for the view's lifetime.
-        Ok(unsafe { HeapRef::from_raw(self.raw_ref()) })
+        Ok(unsafe { HeapRef::from_raw(self.handle()) })
     }
 
     /// Makes this the heap behind the module's `warpslab_malloc` and the other calls that name
-    /// none. Bind while none of the module's kernels is running.
+    /// none. Bind while none of the module's kernels is running. It fails if the module's allocator
+    /// is of another layout version than this crate.
     pub fn bind(&self, module: &Module) -> Result<()> {
         self.device.expect_same(module.device(), "the heap and the module")?;
-        module.set_variable(DEFAULT_HEAP_SYMBOL, self.raw_ref())
+        module.set_default_heap(self.handle())
     }
 
     /// Launches a kernel on the default stream, and then does as [`Self::synchronize`].
@@ -194,10 +204,11 @@ impl Heap {
         }
     }
 
-    /// Whether the heap's context has been destroyed or reset.
+    /// Whether the heap's context has been destroyed or reset. From then on, nothing enters it.
     #[cfg(feature = "c-api")]
     pub(crate) fn context_is_lost(&self) -> bool {
-        self.mailbox.is_forgotten()
+        let lost = self.device.context().filter(|_| self.mailbox.is_forgotten());
+        lost.inspect(|context| context.mark_lost()).is_some()
     }
 
     pub(crate) fn geometry(&self) -> Geometry {
@@ -251,7 +262,7 @@ impl Heap {
 impl Drop for Heap {
     fn drop(&mut self) {
         let is_inherited = self.process != process::id();
-        if is_inherited || is_exiting() && self.device.is_gpu() {
+        if is_inherited || is_exiting() && self.device.is_gpu() && !self.can_end_during_exit() {
             // Kernels may still be using all of this, and the system is about to free it.
             let memory = mem::replace(&mut self.memory, Memory::Fixed { _allocation: None });
             let shared = (self.image.clone(), self.mailbox.clone(), self.journal.clone());

@@ -74,7 +74,7 @@ impl HeapWords for Validated<'_> {
 
 impl<'heap> Snapshot<'heap> {
     fn take(heap: &'heap Heap, stream: Option<&'heap Stream>) -> Result<Self> {
-        let (geometry, layout) = (heap.geometry(), Layout(heap.raw_ref()));
+        let (geometry, layout) = (heap.geometry(), Layout(heap.handle()));
         let _slabs_stay = heap.keep_slabs();
         let mut snapshot =
             Self { heap, stream, _slabs_stay, geometry, layout, metadata: Vec::new() };

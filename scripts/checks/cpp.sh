@@ -17,7 +17,7 @@ for source in "$SCRATCH"/manual{1,[2-9]}.cu; do
     nvcc -rdc=true "$source" $(PKG_CONFIG_PATH=$dist/lib/pkgconfig pkg-config --cflags --libs warpslab-dropin) -o "$SCRATCH/manual"
 done
 
-# The library exports what its header declares, and the drop-in's two private functions.
+# The library exports what its header declares, and the private functions.
 diff <(nm -D --defined-only "$dist/lib/libwarpslab.so" | awk '$3 !~ /^warpslab_internal_/ { print $3 }' | sort) \
     <(sed -n 's/^[a-z].*\b\(warpslab_[a-z_]*\)(.*/\1/p' include/warpslab_host.h | sort)
 

@@ -27,6 +27,7 @@ program tape-builtin -rdc=true "$examples/tape.cu"
 program tape-no-rdc "$examples/tape.cu" "${dropin[@]}"
 program collatz -rdc=true -std=c++14 "$examples/collatz.cu" "${explicit[@]}"
 program explicit -rdc=true -arch="$arch" "$tests/explicit.cu" "${dropin[@]}" -lcuda
+program explicit_static -rdc=true -arch="$arch" -Xnvlink --suppress-stack-size-warning "$tests/explicit_static.cu" "${explicit[@]}"
 
 # A constructor can launch a kernel only from the last file, with or without warpslab.
 unchanged=(-rdc=true "$tests/dropin_other_unit.cu" "$tests/dropin.cu" "${dropin[@]}" -lcuda)

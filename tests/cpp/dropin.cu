@@ -2,6 +2,7 @@
 // Most take far more than CUDA's own heap holds, so they pass only if the drop-in serves them.
 
 #include <cuda.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "require.h"
+#include "unhooked.h"
 
 constexpr unsigned kBlocks = 64, kThreads = 1024, kAll = kBlocks * kThreads;
 constexpr size_t kGiB = size_t{1} << 30;
@@ -212,7 +214,19 @@ void own_stack_limit() {
   REQUIRE(bytes == 4096);
 }
 
-// The heap is made in the primary context, and grows in the other.
+// As a library that does not link the drop-in would, before and after the first launch.
+void stack_limit_set_out_of_sight() {
+  size_t bytes;
+  CUDA(cudaFree(nullptr));
+  for (size_t limit : {2048, 4096}) {
+    CUDA(UNHOOKED(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, limit));
+    recurse(limit * 150 / 4096);
+    recurse(limit * 150 / 4096);
+    CUDA(cudaDeviceGetLimit(&bytes, cudaLimitStackSize));
+    REQUIRE(bytes == limit && real_stack_limit() == limit + 1280);
+  }
+}
+
 void own_context() {
   CUcontext context;
   take_one<<<1, 1>>>(16);
@@ -225,6 +239,34 @@ void own_context() {
 void small_limit_does_not_shrink_the_heap() {
   CUDA(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 1 << 20));
   round_trip();
+}
+
+void limit_after_the_first_launch() {
+  take_one<<<1, 1>>>(16);
+  CUDA(cudaDeviceSynchronize());
+  CUDA(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 64 << 20));
+}
+
+__global__ void free_last() { free(last_chunk); }
+
+// The object is older than the heap, so its destructor runs after the heap's exit handler.
+void freed_by_a_destructor() {
+  CUDA(cudaFree(nullptr));
+  static const struct Owner {
+    ~Owner() { free_last<<<1, 1>>>(); }
+  } owner;
+  take_one<<<1, 1>>>(4096);
+  CUDA(cudaDeviceSynchronize());
+}
+
+__global__ void sleep_for_a_while() {
+  for (int i = 0; i < 30000; ++i) __nanosleep(1000000);
+}
+
+void exit_while_running() {
+  sleep_for_a_while<<<1, 1>>>();
+  CUDA(cudaGetLastError());
+  alarm(8);
 }
 
 void large_limit_is_taken_once() {
@@ -255,6 +297,7 @@ int main(int argc, char** argv) {
       {"driver-launch", driver_launch},
       {"device-reset", [] { after_resets([] { CUDA(cudaDeviceReset()); }); }},
       {"driver-reset", [] { after_resets([] { CUDA(cuDevicePrimaryCtxReset(0)); }); }},
+      {"unseen-reset", [] { after_resets([] { CUDA(UNHOOKED(cuDevicePrimaryCtxReset)(0)); }); }},
       {"own-context", own_context},
       {"every-device", every_device},
       {"racing-first-launches", racing_first_launches},
@@ -262,6 +305,10 @@ int main(int argc, char** argv) {
       {"callers-registers", [] { hold_values<<<kBlocks, 256>>>(), CUDA(cudaDeviceSynchronize()); }},
       {"recursion", [] { recurse(35); }},
       {"own-stack-limit", own_stack_limit},
+      {"unseen-stack-limit", stack_limit_set_out_of_sight},
+      {"late-limit", limit_after_the_first_launch},
+      {"freed-by-a-destructor", freed_by_a_destructor},
+      {"exit-while-running", exit_while_running},
       {"small-limit", small_limit_does_not_shrink_the_heap},
       {"large-limit", large_limit_is_taken_once},
       {"size-zero", [] { take_one<<<1, 1>>>(0), CUDA(cudaDeviceSynchronize()); }},

@@ -1,10 +1,13 @@
 // warpslab.hpp on the GPU, in a program that also links the drop-in.
 #include <cuda.h>
 
+#include <cstring>
+#include <string>
 #include <utility>
 #include <warpslab.hpp>
 
 #include "require.h"
+#include "unhooked.h"
 
 constexpr unsigned kThreads = 1024;
 constexpr uint64_t kMiB = 1 << 20;
@@ -61,7 +64,10 @@ void a_driver_module_can_be_bound() {
   CUDA(cudaGetFuncBySymbol(&function, reinterpret_cast<void*>(leak_by_malloc)));
   CUDA(cuFuncGetModule(&module, function));
   warpslab::heap heap(kMiB);
+  // No kernel here recurses, but that cannot be told from a module's handle.
+  REQUIRE(real_stack_limit() == 1024);
   REQUIRE(warpslab_bind_module(heap.get(), module) == WARPSLAB_OK);
+  REQUIRE(real_stack_limit() == 1024 + WARPSLAB_STACK_BYTES);
   leak_by_malloc<<<1, 5>>>();
   REQUIRE(heap.statistics().live_chunks == 5);
 }
@@ -76,6 +82,52 @@ void reset_and_trim_leave_another_heap_alone() {
   moved.reset_async(nullptr);
   REQUIRE(moved.trim() > 256 * kMiB);
   REQUIRE(moved.statistics().live_chunks == 0 && other.statistics().live_chunks == kThreads);
+}
+
+void a_module_of_another_version_is_refused() {
+  warpslab::heap heap(kMiB);
+  for (std::string version : {"1", "99"}) {
+    std::string ptx = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .const .u64 warpslab_default_heap;\n";
+    if (version != "1") ptx += ".weak .const .u32 warpslab_layout_version = " + version + ";\n";
+    CUmodule module;
+    CUDA(cuModuleLoadData(&module, ptx.c_str()));
+    REQUIRE(warpslab_bind_module(heap.get(), module) == WARPSLAB_INVALID_ARGUMENT);
+    REQUIRE(strstr(warpslab_last_error(), ("layout version " + version + ",").c_str()));
+  }
+}
+
+__global__ void take_into(warpslab::heap_ref heap, void** chunk) { *chunk = heap.malloc(4096); }
+
+// The manual offers a fixed heap for these.
+void a_fixed_heap_has_ipc_handles_and_resets_in_a_conditional_graph() {
+  warpslab::options options;
+  options.limit_bytes = 64 * kMiB, options.flags = WARPSLAB_FIXED;
+  warpslab::heap heap(options);
+  void** chunk;
+  cudaIpcMemHandle_t shared;
+  CUDA(cudaMallocHost(&chunk, sizeof *chunk));
+  take_into<<<1, 1>>>(heap.ref(), chunk);
+  heap.synchronize();
+  CUDA(cudaIpcGetMemHandle(&shared, *chunk));
+
+  cudaGraph_t graph, body;
+  cudaGraphNode_t node;
+  cudaGraphExec_t executable;
+  cudaStream_t stream;
+  cudaGraphNodeParams branch{cudaGraphNodeTypeConditional};
+  branch.conditional.type = cudaGraphCondTypeIf, branch.conditional.size = 1;
+  CUDA(cudaGraphCreate(&graph, 0));
+  CUDA(cudaGraphConditionalHandleCreate(&branch.conditional.handle, graph, 1, cudaGraphCondAssignDefault));
+  CUDA(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &branch));
+  CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  CUDA(cudaStreamBeginCaptureToGraph(stream, branch.conditional.phGraph_out[0], nullptr, nullptr, 0,
+                                     cudaStreamCaptureModeGlobal));
+  heap.reset_async(stream);
+  CUDA(cudaStreamEndCapture(stream, &body));
+  CUDA(cudaGraphInstantiate(&executable, graph));
+  REQUIRE(heap.statistics().live_chunks == 1);
+  CUDA(cudaGraphLaunch(executable, stream));
+  REQUIRE(heap.statistics().live_chunks == 0);
 }
 
 template <class Body>
@@ -105,5 +157,7 @@ int main() {
   the_dropins_heap_can_be_inspected();
   a_driver_module_can_be_bound();
   reset_and_trim_leave_another_heap_alone();
+  a_module_of_another_version_is_refused();
+  a_fixed_heap_has_ipc_handles_and_resets_in_a_conditional_graph();
   failures_are_thrown();
 }

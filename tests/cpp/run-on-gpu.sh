@@ -2,33 +2,12 @@
 programs=$(mktemp -d)
 trap 'rm -rf "$programs"' EXIT
 tests/cpp/build.sh dist "$programs" "sm_$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader | tr -d .)"
+source tests/cpp/checking.sh
 cd "$programs"
-
-# says TEXT COMMAND...: the command has to succeed, and its output has to contain the text.
-says() {
-    local output
-    output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]] || die "no success with '$1' in: $output"
-}
-
-silently() {
-    local output
-    output=$("$@" 2>&1) && [[ -z $output ]] || die "$output"
-}
-
-checks=()
-check() {
-    if output=$("$@" 2>&1); then echo "ok      $*"; else echo "FAILED  $*: $output" && false; fi &
-    checks+=($!)
-}
-wait_for_checks() {
-    for check in "${checks[@]}"; do wait "$check" || status=1; done
-    checks=()
-}
-status=0
 
 # These read the card's free memory, so each runs alone.
 for program in dropin dropin-jit; do
-    check ./$program large-limit
+    check says taken ./$program large-limit
     wait_for_checks
 done
 
@@ -38,7 +17,9 @@ done
 for program in collatz cmake/collatz; do
     check says "nothing is live" ./$program
 done
-check ./explicit
+check says "ran out" ./explicit
+check silently ./explicit_static
+check says "0 leaked chunks" env WARPSLAB_CHECKED=1 ./explicit_static wait
 check must_fail "illegal memory access" ./tape-builtin
 check must_fail "no kernel was compiled with -rdc=true" ./tape-no-rdc
 check says "gradients match" env CUDA_LAUNCH_BLOCKING=1 ./tape
@@ -48,14 +29,19 @@ check says "0 live chunks" env WARPSLAB_PRINT_STATISTICS=1 ./dropin device-reset
 check says "1 live chunks" env WARPSLAB_PRINT_STATISTICS=1 ./dropin leak
 check says "0 misuses, 1 leaked chunk (4096 bytes)" env WARPSLAB_CHECKED=1 ./dropin leak
 check says "0 misuses, 0 leaked chunks" env WARPSLAB_CHECKED=1 ./dropin plain
-check says "reset without cudaDeviceReset" ./dropin driver-reset
+check says "0 misuses, 0 leaked chunks" env WARPSLAB_CHECKED=1 ./dropin freed-by-a-destructor
+check says "0 live chunks" env WARPSLAB_PRINT_STATISTICS=1 ./dropin driver-reset
+check says "a kernel is still running" env WARPSLAB_CHECKED=1 ./dropin exit-while-running
+check must_fail "ran out" env WARPSLAB_HEAP_SIZE_IS_CAP=1 ./dropin small-limit
+check says "too late for WARPSLAB_HEAP_SIZE_IS_CAP" env WARPSLAB_HEAP_SIZE_IS_CAP=1 ./dropin late-limit
+check says "cudaLimitMallocHeapSize is" env WARPSLAB_HEAP_BYTES=33554432 ./dropin late-limit
 check silently env LAUNCH_BEFORE_MAIN=1 ./dropin plain
 wait_for_checks
 
 for variant in jit debug lto per-thread; do
     check silently ./dropin-$variant plain
 done
-for scenario in $(./dropin | grep -v -e large-limit -e driver-reset); do
+for scenario in $(./dropin | grep -v large-limit); do
     check silently ./dropin "$scenario"
 done
 wait_for_checks

@@ -154,7 +154,8 @@ pub struct Layout(pub u64);
 
 impl Layout {
     const CHECKED: u32 = 1 << 10;
-    const VERSION_SHIFT: u32 = 57;
+    /// Where a handle holds its version.
+    pub const VERSION_SHIFT: u32 = 57;
     const VERSION: u64 = u64::MAX << Self::VERSION_SHIFT;
 
     /// A handle that is bound, but has no memory.

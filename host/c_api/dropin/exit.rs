@@ -10,19 +10,16 @@ use std::{
         Mutex, MutexGuard, Once, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
 };
 
 use super::heaps;
 use crate::{
     Heap,
-    c_api::{say, status::guarded},
+    c_api::status::guarded,
+    diagnose::farewell::{STILL_RUNNING, say},
     settings::read_switch,
     tool::Tool,
 };
-
-/// How long a report that the environment asked for waits for running kernels.
-const PATIENCE: Duration = Duration::from_millis(250);
 
 /// The exiting thread, from when our handler has run until it is registered again; otherwise 0.
 /// Relaxed: only that thread writes it, and any other finds that it is not its own.
@@ -87,8 +84,8 @@ fn report_at_exit(heap: &Heap, at_rest: bool) -> Vec<String> {
     let mut lines: Vec<_> = exhaustion.iter().map(ToString::to_string).collect();
     if at_rest {
         lines.extend(statistics(heap).into_iter().chain(heap.parting_words()));
-    } else if prints_statistics() || heap.has_parting_words() {
-        lines.push("no report at exit, because a kernel is still running".into());
+    } else if prints_statistics() || heap.is_watched() {
+        lines.push(STILL_RUNNING.into());
     }
     lines.into_iter().map(|text| on_device(heap, text)).collect()
 }
@@ -96,12 +93,11 @@ fn report_at_exit(heap: &Heap, at_rest: bool) -> Vec<String> {
 extern "C" fn look_at_heaps() {
     guarded(|| {
         heaps::end_lost();
-        let (deadline, sanitizer) = (Instant::now() + PATIENCE, Tool::current() == Some(Tool::Sanitizer));
+        let sanitizer = Tool::current() == Some(Tool::Sanitizer);
         for entry in heaps::all() {
             // Another thread's trim holds the lock while it waits for the GPU.
             let Some(heap) = entry.handle.try_read() else { continue };
-            let asked = sanitizer || prints_statistics() || heap.has_parting_words();
-            let at_rest = asked && heap.device().is_idle_by(deadline);
+            let at_rest = (prints_statistics() || heap.is_watched()) && heap.comes_to_rest();
             // The tool takes the heap's own memory for a leak, which it is only if chunks are live.
             if sanitizer && at_rest && heap.statistics().is_ok_and(|all| all.live_chunks == 0) {
                 report_before_drop(entry.context, &heap);

@@ -11,6 +11,8 @@ use std::{
     },
 };
 
+use warpslab_device::internals::metadata::Layout;
+
 use super::{exit, limits};
 use crate::{
     Device, Error, Result,
@@ -22,9 +24,6 @@ use crate::{
     },
     cuda::{context, driver},
 };
-
-/// Where a handle holds its layout version. One with nothing else set has no memory.
-const VERSION_SHIFT: u32 = 57;
 
 pub(super) struct DropinHeap {
     pub handle: Handle,
@@ -64,7 +63,11 @@ pub(super) fn epoch() -> u64 {
 /// Says whether it was this call that took the heap off the list. The last holder frees it.
 fn remove(heap: &Arc<DropinHeap>) -> bool {
     let mut heaps = locked();
-    heaps.iter().position(|other| Arc::ptr_eq(heap, other)).map(|index| heaps.remove(index)).is_some()
+    heaps
+        .iter()
+        .position(|other| Arc::ptr_eq(heap, other))
+        .map(|index| heaps.remove(index))
+        .is_some()
 }
 
 /// Ends a heap whose context goes on. A later launch gets a new one.
@@ -123,7 +126,7 @@ unsafe extern "C" fn warpslab_internal_heap_for(
     let status = guarded(|| {
         // SAFETY: the binary is the caller.
         let binary = unsafe { Binary::find(key) };
-        *handle = u64::from(binary.version) << VERSION_SHIFT;
+        *handle = u64::from(binary.version) << Layout::VERSION_SHIFT;
         // SAFETY: the hooks pass the live context of the binary's module.
         let made = binary.check_version().and_then(|()| unsafe { handle_in(context, heap_size) });
         *handle = made.inspect_err(|error| {

@@ -30,15 +30,14 @@ pub(super) fn make_heap(device: &Device, heap_size: u64) -> Result<Heap> {
 }
 
 fn promise(heap: &Heap, heap_size: u64) {
-    match heap.promise(heap_size) {
-        Err(error) if heap_size != DEFAULT_HEAP_SIZE => say(format_args!(
-            "{}: cudaLimitMallocHeapSize is {:#}, which could not be set aside, so the heap takes \
-             what it can when kernels ask: {error}",
-            heap.device(),
-            Bytes(heap_size)
-        )),
-        _ => {}
-    }
+    let shortfall = match heap.promise(heap_size) {
+        _ if heap_size == DEFAULT_HEAP_SIZE => return,
+        Ok(()) if heap_size <= heap.limit() => return,
+        Ok(()) => format!("the heap's limit is {:#}", Bytes(heap.limit())),
+        Err(error) => format!("kernels get only what is free when they ask: {error}"),
+    };
+    let (device, asked) = (heap.device(), Bytes(heap_size));
+    say(format_args!("{device}: cudaLimitMallocHeapSize is {asked:#}, but {shortfall}"));
 }
 
 #[unsafe(no_mangle)]

@@ -18,7 +18,8 @@ use crate::{
 unsafe fn can_stand_aside(key: *const c_void, binary: &Binary, objects: &[*const u8]) -> bool {
     let is_public =
         |name: &str| name.starts_with("warpslab_") && !name.starts_with("warpslab_internal_");
-    let imports = LoadedFile::containing(key.addr() as u64).and_then(|file| file.imports(is_public));
+    let imports =
+        LoadedFile::containing(key.addr() as u64).and_then(|file| file.imports(is_public));
     // SAFETY: passed on to the caller.
     let mut objects = objects.iter().map(|&start| unsafe { Fatbin::at(start) });
     imports == Some(false)

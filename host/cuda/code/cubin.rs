@@ -49,12 +49,14 @@ impl<'data> Cubin<'data> {
         const HAS_PAYLOAD: u8 = 4;
         const MIN_STACK_SIZE: u8 = 0x12;
 
-        let (mut records, mut sized) = (self.section(".nv.info").unwrap_or_default(), HashSet::new());
+        let (mut records, mut sized) =
+            (self.section(".nv.info").unwrap_or_default(), HashSet::new());
         while let Some((&[format, attribute, low, high], rest)) = records.split_first_chunk() {
             let length = if format == HAS_PAYLOAD { u16::from_le_bytes([low, high]) } else { 0 };
             let Some((payload, rest)) = rest.split_at_checked(length.into()) else { break };
             if attribute == MIN_STACK_SIZE {
-                sized.extend(pairs(payload).filter(|&(_, bytes)| bytes != u32::MAX).map(|(f, _)| f));
+                sized
+                    .extend(pairs(payload).filter(|&(_, bytes)| bytes != u32::MAX).map(|(f, _)| f));
             }
             records = rest;
         }
@@ -103,7 +105,9 @@ impl Cubin<'_> {
 
 fn is_the_allocators(function: &Symbol) -> bool {
     let is_ours = |name: &str| {
-        name.starts_with("warpslab_") || name.contains(DEVICE_CRATE) || CUDAS_FUNCTIONS.contains(&name)
+        name.starts_with("warpslab_")
+            || name.contains(DEVICE_CRATE)
+            || CUDAS_FUNCTIONS.contains(&name)
     };
     !function.is_undefined() && function.name().is_ok_and(is_ours)
 }

@@ -56,7 +56,8 @@ impl<'data> Fatbin<'data> {
             if contents.starts_with(&ELFMAG) {
                 return Some(contents.into());
             }
-            let mut decoder = decompress.then(|| ruzstd::decoding::StreamingDecoder::new(contents))?.ok()?;
+            let mut decoder =
+                decompress.then(|| ruzstd::decoding::StreamingDecoder::new(contents))?.ok()?;
             let mut cubin = Vec::new();
             decoder.read_to_end(&mut cubin).ok().map(|_| cubin.into())
         })

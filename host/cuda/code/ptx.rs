@@ -16,7 +16,8 @@ fn calls(ptx: &str) -> HashMap<&str, HashSet<&str>> {
 
     let code = ptx.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code));
     let pieces = code.flat_map(|line| line.split_inclusive(['(', ')']));
-    let (mut graph, mut caller, mut next, mut depth) = (HashMap::<_, HashSet<_>>::new(), "", None, 0);
+    let (mut graph, mut caller, mut next, mut depth) =
+        (HashMap::<_, HashSet<_>>::new(), "", None, 0);
     for piece in pieces {
         // A result in brackets stands between the keyword and the name.
         for word in piece.split(|c: char| c.is_whitespace() || "(){},;".contains(c)) {

@@ -1,6 +1,7 @@
 """The C library, as `warpslab_host.h` declares it. Calls release the interpreter's lock."""
 
 import ctypes
+import functools
 import json
 import operator
 import os
@@ -63,7 +64,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "destroy": (None, c_void_p),
     "ref": (c_uint64, c_void_p),
     "contains": (c_int32, c_void_p, c_void_p),
-    "bind_module": (c_int32, c_void_p, c_void_p),
+    "internal_bind_cubin": (c_int32, c_void_p, c_void_p, c_char_p, c_size_t),
+    "internal_defer_stack": (None,),
     "ptx": (c_char_p,),
     "cpu_malloc": (c_int32, c_void_p, c_size_t, POINTER(c_void_p)),
     "cpu_free": (c_int32, c_void_p, c_void_p),
@@ -78,6 +80,7 @@ _c = ctypes.CDLL(str(FOLDER / "libwarpslab.so"))
 for _name, _signature in _SIGNATURES.items():
     _function = getattr(_c, f"warpslab_{_name}")
     _function.restype, _function.argtypes = _signature[0], _signature[1:]
+_c.warpslab_internal_defer_stack()
 
 
 def unsigned(value: SupportsIndex, name: str, least: int = 0, bits: int = 64) -> int:
@@ -120,7 +123,11 @@ class Handle:
             raise _last_error(status)
         # Not at exit, when other threads and exit handlers may still use the memory.
         weakref.finalize(self, _destroy, self._pointer, os.getpid(), buffer).atexit = False
-        self.ref = int(_c.warpslab_ref(self._pointer))
+
+    @functools.cached_property
+    def ref(self) -> int:
+        """Any kernel may get this, so the first call raises the GPU's stack limit."""
+        return int(_c.warpslab_ref(self._pointer))
 
     def call(self, name: str, *arguments: object) -> None:
         """Calls a function that takes the heap first and gives a status."""

@@ -52,7 +52,7 @@ class Module:
             device.synchronize()
             self._module = cupy.cuda.Module()
             self._module.load(cubin)
-            heap._handle.call("bind_module", self._module.ptr)
+            heap._handle.call("internal_bind_cubin", self._module.ptr, cubin, len(cubin))
         weakref.finalize(self, _unload_when_idle, heap.device, self._module).atexit = False
 
     def get_function(self, name: str) -> Kernel:

@@ -1,0 +1,64 @@
+# A step of the GPU suite: programs give the same results with and without the drop-in, plainly and
+# under NVIDIA's tools.
+programs=$(mktemp -d)
+trap 'rm -rf "$programs"' EXIT
+tests/cpp/parity/build.sh dist "$programs" "sm_$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader | tr -d .)"
+source tests/cpp/checking.sh
+cd "$programs"
+
+plain=(env)
+sanitizer=(compute-sanitizer --leak-check full --error-exitcode 1)
+checked=(env WARPSLAB_CHECKED=1 "${sanitizer[@]}")
+debugger=(cuda-gdb --quiet --batch --return-child-result -ex run --args)
+# This section takes several passes, so each kernel is replayed.
+profiler=(ncu --clock-control none --section SpeedOfLight)
+
+# results TOOL HEAP PROGRAM [ARGUMENT...]
+results() {
+    local -n tool=$1
+    local output size=()
+    [[ $2 == ours ]] || size=(HEAP_BYTES=$((512 << 20)))
+    output=$(env "${size[@]}" timeout 60 "${tool[@]}" "$2/$3" "${@:4}" 2>&1) || die "on $2, status $?: $(tail -n 30 <<<"$output")"
+    [[ $1 != checked || $2 != ours || $output == *"0 misuses, 0 leaked chunks"* ]] || die "no clean check in: $output"
+    [[ $1 != profiler || $output == *passes* ]] || die "nothing was replayed on $2: $output"
+    grep '^= ' <<<"$output" || die "no result on $2: $output"
+}
+
+# same TOOL PROGRAM [ARGUMENT...]
+same() {
+    local cudas ours
+    cudas=$(results "$1" cudas "${@:2}") && ours=$(results "$1" ours "${@:2}") || return
+    [[ $cudas == "$ours" ]] || die "CUDA's heap gave"$'\n'"$cudas"$'\n'"and ours"$'\n'"$ours"
+}
+
+# names TOOL TEXT PROGRAM BUG
+names() {
+    local -n tool=$1
+    local output
+    output=$(timeout 60 "${tool[@]}" "ours/$3" "$4" 2>&1) || true
+    [[ $output == *"$2"* ]] || die "no '$2' in: $output"
+}
+
+for heap in cudas ours; do echo "cost on $heap: $(timeout 60 $heap/cost)"; done
+for case in $(ours/sharing); do
+    check same plain sharing "$case"
+    wait_for_checks
+done
+
+for tool in profiler debugger sanitizer checked plain; do
+    for program in algorithms structures modules; do check same $tool $program; done
+done
+for tool in sanitizer checked; do check same $tool structures reset; done
+for case in $(ours/life_cycle); do check same plain life_cycle "$case"; done
+
+check names sanitizer "Invalid __global__ write" bugs write-past
+check names sanitizer "Invalid __global__ read" bugs read-past
+check names sanitizer "Invalid __global__ write" bugs write-after-free
+check names sanitizer "Invalid __global__ read" bugs read-after-free
+check names sanitizer "double free" bugs double-free
+check names sanitizer "Leaked 64 bytes" bugs leak
+check names sanitizer "bugs.cu:" bugs-debug read-past
+for bug in write-past write-after-free double-free; do check names checked "1 misuse" bugs $bug; done
+check names checked "1 leaked chunk (64 bytes)" bugs leak
+wait_for_checks
+exit $status
