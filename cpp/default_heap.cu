@@ -1,7 +1,7 @@
 // Defines the default heap in CUDA C++ rather than in the allocator's PTX, so that the CUDA runtime
 // knows the variable and cudaMemcpyToSymbol can set it. Every binary with the device library has
 // this file, so it also announces the binary to the host library.
-#include <warpslab_host.h>
+#include <warpslab.h>
 
 #include <cstdio>
 
@@ -10,7 +10,8 @@
 extern "C" {
 __constant__ warpslab_heap_ref warpslab_default_heap;
 
-__attribute__((weak)) const char* warpslab_last_error(void);
+// Every version of the host library has this.
+__attribute__((weak)) void warpslab_internal_release(int32_t, uint64_t);
 }
 
 namespace warpslab_internal {
@@ -23,7 +24,7 @@ Binary announce() {
   const void* key = address_of(warpslab_default_heap);
   if (warpslab_internal_announce) return {key, warpslab_internal_announce(key, WARPSLAB_LAYOUT_VERSION)};
   // Only version 1 of the host library takes no announcements.
-  if (warpslab_last_error) {
+  if (warpslab_internal_release) {
     fprintf(stderr,
             "warpslab: the program has warpslab's device code of layout version %d, but the host library has "
             "version 1: build both from the same release\n",

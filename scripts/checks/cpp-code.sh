@@ -12,7 +12,7 @@ has() {
 # reads FACTS HEAP_UNDER_THE_SANITIZER FLAG...
 reads() {
     local program=$SCRATCH/facts-$BASHPID heap=ours
-    nvcc -w -Xnvlink -w -arch=sm_90 "${@:3}" tests/cpp/facts.cu "${dropin[@]}" -o "$program"
+    nvcc -Xnvlink --suppress-stack-size-warning -arch=sm_90 "${@:3}" tests/cpp/facts.cu "${dropin[@]}" -o "$program"
     [[ $("$program" 2>&1) == "$1" ]] || die "with ${*:3}: $("$program" 2>&1), not $1"
     [[ $(NV_SANITIZER_INJECTION_PORT_BASE=1 "$program" 2>&1) != *"malloc uses CUDA's own heap"* ]] || heap=cudas
     [[ $heap == "$2" ]] || die "with ${*:3}, the heap under compute-sanitizer is $heap"

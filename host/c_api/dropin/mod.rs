@@ -62,6 +62,6 @@ extern "C" fn warpslab_internal_acquire(_: i32, _: u64, _: u64, _: *mut u64) -> 
     guarded(|| version::check("the program", None))
 }
 
-/// And this before a reset.
+/// They call this before a reset. Later device libraries find the host library by it.
 #[unsafe(no_mangle)]
 extern "C" fn warpslab_internal_release(_: i32, _: u64) {}
