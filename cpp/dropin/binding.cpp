@@ -121,9 +121,10 @@ void prepare_context_of(cudaStream_t stream) {
   if (!registered().linked_kernels) return;
 
   CUcontext context = context_of(stream);
+  // This has the runtime start its context. compute-sanitizer would report a question about none.
+  size_t unused;
+  if (!context && __real_cudaDeviceGetLimit(&unused, cudaLimitStackSize)) return;
   uint64_t id = id_of(context);
-  int device;
-  if (!id && !context && !cudaGetDevice(&device) && !cudaSetDevice(device)) id = id_of(nullptr);
   if (!id) return;
 
   thread_local uint64_t last_id = 0, last_epoch = 0;

@@ -23,7 +23,7 @@ CUresult __wrap_cuDevicePrimaryCtxRelease_v2(CUdevice device) {
 }
 
 CUresult __wrap_cuCtxDestroy_v2(CUcontext context) {
-  warpslab_internal_context_ends(context);
+  if (context) warpslab_internal_context_ends(context);
   return DRIVER(cuCtxDestroy_v2)(context);
 }
 }

@@ -68,7 +68,7 @@ pub(crate) fn count_gpus() -> Result<u32> {
 /// A number for a context that the process never uses again, even after a reset.
 ///
 /// # Safety
-/// The context is alive, or null for the current one.
+/// The context is alive.
 #[cfg(feature = "c-api")]
 pub(crate) unsafe fn id_of(context: Handle) -> Result<u64> {
     let mut id = 0;

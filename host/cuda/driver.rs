@@ -117,6 +117,7 @@ driver_functions! {
     fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     fn cuDevicePrimaryCtxRelease_v2(device: c_int);
     fn cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
+    fn cuCtxGetCurrent(context: *mut Handle);
     fn cuCtxGetDevice(device: *mut c_int);
     fn cuCtxGetId(context: Handle, id: *mut u64);
     fn cuCtxRecordEvent(context: Handle, event: Handle);

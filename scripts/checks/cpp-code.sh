@@ -21,8 +21,9 @@ in_background reads "stack kept, heap ours" cudas -rdc=true
 in_background reads "stack raised, heap ours" cudas -rdc=true -DRECURSION_ALLOCATES
 in_background reads "stack raised, heap ours" ours -rdc=true -DPOINTER_ALLOCATES -DALLOCATE=warpslab_malloc
 in_background reads "stack raised, heap ours" cudas -rdc=true -G
+in_background reads "stack raised, heap ours" ours -rdc=true -G -DALLOCATE=warpslab_malloc
 in_background reads "stack kept, heap ours" ours -rdc=true -dlto
-in_background reads "stack kept, heap CUDA's" ours
+in_background reads "stack kept, heap CUDA's" cudas
 wait_for_jobs
 
 version=$(layout_version)

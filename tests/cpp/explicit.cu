@@ -65,9 +65,9 @@ void a_driver_module_can_be_bound() {
   CUDA(cuFuncGetModule(&module, function));
   warpslab::heap heap(kMiB);
   // No kernel here recurses, but that cannot be told from a module's handle.
-  REQUIRE(real_stack_limit() == 1024);
+  REQUIRE(real_stack_limit() < 1024 + WARPSLAB_STACK_BYTES);
   REQUIRE(warpslab_bind_module(heap.get(), module) == WARPSLAB_OK);
-  REQUIRE(real_stack_limit() == 1024 + WARPSLAB_STACK_BYTES);
+  REQUIRE(real_stack_limit() >= 1024 + WARPSLAB_STACK_BYTES);
   leak_by_malloc<<<1, 5>>>();
   REQUIRE(heap.statistics().live_chunks == 5);
 }

@@ -23,6 +23,7 @@ __global__ void sleep_for_a_while() {
 }
 
 int main(int argc, char**) {
+  CUDA(cudaFree(nullptr));
   static warpslab::heap heap;
   REQUIRE(real_stack_limit() == 1024 + WARPSLAB_STACK_BYTES);
   recurse<<<64, 256>>>(heap.ref(), 15);

@@ -1,10 +1,11 @@
 // Prints what the host library reads from this program's device code. Macros choose its kernels.
 #include <cstdio>
-#include <warpslab.h>
 
 #include "../../cpp/internal.h"
 
-#ifndef ALLOCATE
+#ifdef ALLOCATE
+#include <warpslab.h>
+#else
 #define ALLOCATE malloc
 #endif
 

@@ -51,9 +51,14 @@ pub(super) fn all() -> Vec<Arc<DropinHeap>> {
 }
 
 pub(super) fn of_current_context() -> Option<Arc<DropinHeap>> {
-    // SAFETY: null is the current context.
-    let context = unsafe { context::id_of(ptr::null_mut()) }.ok()?;
-    all().into_iter().find(|heap| heap.context == context)
+    let (heaps, mut current) = (all(), ptr::null_mut());
+    heaps.first()?;
+    // SAFETY: the first call writes one handle, and the thread's context is alive.
+    let context = unsafe {
+        driver::cuCtxGetCurrent(&mut current).ok().filter(|()| !current.is_null())?;
+        context::id_of(current).ok()?
+    };
+    heaps.into_iter().find(|heap| heap.context == context)
 }
 
 pub(super) fn epoch() -> u64 {
@@ -143,9 +148,10 @@ unsafe extern "C" fn warpslab_internal_heap_for(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn warpslab_internal_context_ends(context: driver::Handle) {
     guarded(|| {
-        // SAFETY: the program is about to destroy this context, so it is alive, or null.
+        // SAFETY: the program is about to destroy this context, so it is alive.
         let id = unsafe { context::id_of(context) }?;
-        end(|heap| !context.is_null() && !heap.is_primary && heap.context == id);
+        // The driver refuses to destroy a primary context.
+        end(|heap| !heap.is_primary && heap.context == id);
         Ok(())
     });
 }

@@ -3,16 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use object::{
-    LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolIndex,
-    read::elf::{ElfFile64, ElfSymbol64},
+    LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolIndex, read::elf::ElfFile64,
 };
 
 use super::DEVICE_CRATE;
 
 /// What nvcc compiles every form of device allocation to.
 const CUDAS_FUNCTIONS: [&str; 3] = ["malloc", "free", "__cuda_syscall_aligned_malloc"];
-
-type Symbol<'data, 'file> = ElfSymbol64<'data, 'file, LittleEndian>;
 
 pub(crate) struct Cubin<'data>(ElfFile64<'data, LittleEndian>);
 
@@ -31,13 +28,18 @@ impl<'data> Cubin<'data> {
             kernels.map(|f| f.index().0 as u32).filter(|f| !sized.contains(f)).collect();
         let Some(mut callees) = self.callees() else { return !pending.is_empty() };
         while let Some(function) = pending.pop() {
-            let symbol = self.0.symbol_by_index(SymbolIndex(function as usize));
-            if symbol.is_ok_and(|symbol| is_the_allocators(&symbol)) {
+            if is_the_allocators(self.defined_name(function)) {
                 return true;
             }
             pending.extend(callees.remove(&function).into_iter().flatten());
         }
         false
+    }
+
+    /// Empty for a function that is not defined here.
+    fn defined_name(&self, function: u32) -> &'data str {
+        let symbol = self.0.symbol_by_index(SymbolIndex(function as usize)).ok();
+        symbol.filter(|symbol| !symbol.is_undefined()).and_then(|f| f.name().ok()).unwrap_or("")
     }
 
     fn section(&self, name: &str) -> Option<&'data [u8]> {
@@ -93,23 +95,25 @@ impl Cubin<'_> {
 
     /// Whether it leaves an allocation function for the driver to supply.
     pub fn calls_cudas_heap(&self) -> bool {
-        let mut undefined = self.0.symbols().filter(Symbol::is_undefined);
+        let mut undefined = self.0.symbols().filter(|symbol| symbol.is_undefined());
         undefined.any(|symbol| symbol.name().is_ok_and(|name| CUDAS_FUNCTIONS.contains(&name)))
     }
 
-    /// Whether it has a function of `warpslab.h`. The drop-in's copy goes by another name.
+    /// Whether the program's own code may call a function of `warpslab.h`. That one is there shows
+    /// nothing, since `-G` keeps unused functions.
     pub fn calls_the_explicit_interface(&self) -> bool {
-        self.0.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains(DEVICE_CRATE)))
+        let Some(callees) = self.callees() else { return true };
+        let theirs = callees.iter().filter(|&(&f, _)| !is_the_allocators(self.defined_name(f)));
+        theirs.flat_map(|(_, callees)| callees).any(|&f| is_explicit(self.defined_name(f)))
     }
 }
 
-fn is_the_allocators(function: &Symbol) -> bool {
-    let is_ours = |name: &str| {
-        name.starts_with("warpslab_")
-            || name.contains(DEVICE_CRATE)
-            || CUDAS_FUNCTIONS.contains(&name)
-    };
-    !function.is_undefined() && function.name().is_ok_and(is_ours)
+fn is_explicit(function: &str) -> bool {
+    function.starts_with("warpslab_") || function.contains(DEVICE_CRATE)
+}
+
+fn is_the_allocators(function: &str) -> bool {
+    is_explicit(function) || CUDAS_FUNCTIONS.contains(&function)
 }
 
 fn pairs(bytes: &[u8]) -> impl Iterator<Item = (u32, u32)> {

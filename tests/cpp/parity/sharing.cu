@@ -30,7 +30,7 @@ void* take_all_but(size_t bytes) {
 }
 
 void heap_size_that_just_fits() {
-  take_all_but(600 * kMiB);
+  take_all_but(750 * kMiB);
   CUDA(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 512 * kMiB));
   keep<<<4, 100>>>(1000 << 10);
   result("nulls", read(nulls));
