@@ -13,8 +13,9 @@ namespace warpslab_internal {
 
 // What a binary's machine code shows, or must be assumed where it cannot be read.
 enum Facts : uint32_t {
-  kNeedsStack = 1 << 0,     // a kernel whose stack CUDA cannot size calls the allocator
-  kCallsCudasHeap = 1 << 1  // a kernel calls CUDA's own malloc
+  kNeedsStack = 1 << 0,      // a kernel whose stack CUDA cannot size calls the allocator
+  kCallsCudasHeap = 1 << 1,  // a kernel calls CUDA's own malloc
+  kUnderSanitizer = 1 << 2   // compute-sanitizer runs the process
 };
 
 struct Binary {

@@ -10,8 +10,8 @@ plain=(env)
 sanitizer=(compute-sanitizer --leak-check full --error-exitcode 1)
 checked=(env WARPSLAB_CHECKED=1 "${sanitizer[@]}")
 debugger=(cuda-gdb --quiet --batch --return-child-result -ex run --args)
-# This section takes several passes, so each kernel is replayed.
-profiler=(ncu --clock-control none --section SpeedOfLight)
+# This section takes several passes, so kernels are replayed. Those that allocate come first.
+profiler=(ncu --clock-control none --section SpeedOfLight --launch-count 3)
 
 # results TOOL HEAP PROGRAM [ARGUMENT...]
 results() {
@@ -45,9 +45,15 @@ for case in $(ours/sharing); do
     wait_for_checks
 done
 
-for tool in profiler debugger sanitizer checked plain; do
+# Beside other processes, ncu takes many times as long.
+for program in algorithms structures modules; do check same profiler $program; done
+wait_for_checks
+
+for tool in debugger sanitizer plain; do
     for program in algorithms structures modules; do check same $tool $program; done
 done
+# Without the reset, `structures` meets a fault of the tool's that docs/tools.md describes.
+for program in algorithms modules; do check same checked $program; done
 for tool in sanitizer checked; do check same $tool structures reset; done
 for case in $(ours/life_cycle); do check same plain life_cycle "$case"; done
 
