@@ -19,7 +19,7 @@ results() {
     local output size=()
     [[ $2 == ours ]] || size=(HEAP_BYTES=$((512 << 20)))
     output=$(env "${size[@]}" timeout 60 "${tool[@]}" "$2/$3" "${@:4}" 2>&1) || die "on $2, status $?: $(tail -n 30 <<<"$output")"
-    [[ $1 != checked || $2 != ours || $output == *"0 misuses, 0 leaked chunks"* ]] || die "no clean check in: $output"
+    [[ $1 != checked || $output == *"0 misuses, 0 leaked chunks"* ]] || die "no clean check in: $output"
     [[ $1 != profiler || $output == *passes* ]] || die "nothing was replayed on $2: $output"
     grep '^= ' <<<"$output" || die "no result on $2: $output"
 }
@@ -27,7 +27,7 @@ results() {
 # same TOOL PROGRAM [ARGUMENT...]
 same() {
     local cudas ours
-    cudas=$(results "$1" cudas "${@:2}") && ours=$(results "$1" ours "${@:2}") || return
+    cudas=$(results "${1/checked/plain}" cudas "${@:2}") && ours=$(results "$1" ours "${@:2}") || return
     [[ $cudas == "$ours" ]] || die "CUDA's heap gave"$'\n'"$cudas"$'\n'"and ours"$'\n'"$ours"
 }
 
@@ -52,7 +52,7 @@ wait_for_checks
 for tool in debugger sanitizer plain; do
     for program in algorithms structures modules; do check same $tool $program; done
 done
-# Without the reset, `structures` meets a fault of the tool's that docs/tools.md describes.
+# Without the reset, `structures` meets the crash in the tool that docs/tools.md describes.
 for program in algorithms modules; do check same checked $program; done
 for tool in sanitizer checked; do check same $tool structures reset; done
 for case in $(ours/life_cycle); do check same plain life_cycle "$case"; done
