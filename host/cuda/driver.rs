@@ -168,10 +168,6 @@ driver_functions! {
     fn cuMemPoolTrimTo(pool: Handle, kept_bytes: usize);
     fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize, pool: Handle, stream: Handle);
     fn cuMemFreeAsync(address: u64, stream: Handle);
-    fn cuEventCreate(event: *mut Handle, flags: c_uint);
-    fn cuEventRecord(event: Handle, stream: Handle);
-    fn cuEventSynchronize(event: Handle);
-    fn cuEventDestroy_v2(event: Handle);
 
     fn cuLinkCreate_v2(
         count: c_uint, options: *mut c_uint, values: *mut usize, state: *mut Handle);
@@ -198,6 +194,7 @@ driver_functions! {
     fn cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
     fn cuEventCreate(event: *mut Handle, flags: c_uint);
     fn cuEventRecord(event: Handle, stream: Handle);
+    fn cuEventSynchronize(event: Handle);
     fn cuEventQuery(event: Handle);
     fn cuEventDestroy_v2(event: Handle);
     fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);

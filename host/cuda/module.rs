@@ -97,6 +97,21 @@ impl Module {
         })
     }
 
+    /// Loads whole kernels of this crate's own, whose stacks CUDA knows, from machine code if the
+    /// driver takes that. They tell nothing of the program's kernels, so the stack's state stays.
+    pub(crate) fn load_own(device: &Device, fat_binary: Option<&[u8]>, ptx: &str) -> Result<Self> {
+        // As in `loaded_by`.
+        device.synchronize()?;
+        let (_entered, mut handle) = (device.enter()?, ptr::null_mut());
+        // SAFETY: the image is this crate's own.
+        let load =
+            |image: &[u8]| unsafe { driver::cuModuleLoadData(&mut handle, image.as_ptr().cast()) };
+        if !matches!(fat_binary.map(load), Some(Ok(()))) {
+            handle = load_whole(device, ptx)?;
+        }
+        Ok(Self { device: device.clone(), handle, owned: true, stack: Stack::Sized })
+    }
+
     fn loaded_by(
         device: &Device,
         stack: Stack,

@@ -27,7 +27,8 @@ pub(crate) struct Launcher {
 impl Launcher {
     /// Waits for the GPU.
     pub fn new(device: &Device) -> Result<Self> {
-        let module = device.is_gpu().then(|| load(device)).transpose()?;
+        let module =
+            device.is_gpu().then(|| Module::load_own(device, fat_binary(), PTX)).transpose()?;
         if let Some(module) = &module {
             // Or the driver would load each at its first launch, and wait for the GPU again.
             for name in [Measure::NAME, Scan::NAME, Locate::NAME, Flatten::NAME, Release::NAME] {
@@ -56,18 +57,16 @@ impl Launcher {
 }
 
 /// The C library is built with machine code, which spares the driver a compilation.
-fn load(device: &Device) -> Result<Module> {
-    #[cfg(warpslab_gather_image)]
-    {
-        /// The driver reads a fat binary's header as words.
-        #[repr(C, align(16))]
-        struct Aligned<T: ?Sized>(T);
-        static IMAGE: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("WARPSLAB_GATHER_IMAGE")));
+#[cfg(warpslab_gather_image)]
+fn fat_binary() -> Option<&'static [u8]> {
+    /// The driver reads its header as words.
+    #[repr(C, align(16))]
+    struct Aligned<T: ?Sized>(T);
+    static IMAGE: &Aligned<[u8]> = &Aligned(*include_bytes!(env!("WARPSLAB_GATHER_IMAGE")));
+    Some(&IMAGE.0)
+}
 
-        // It may have none for this GPU, or none that this driver takes.
-        if let Ok(module) = Module::from_cubin(device, &IMAGE.0) {
-            return Ok(module);
-        }
-    }
-    Module::load(device, PTX)
+#[cfg(not(warpslab_gather_image))]
+fn fat_binary() -> Option<&'static [u8]> {
+    None
 }

@@ -186,7 +186,7 @@ impl Heap {
         } else if rows > 0 && !self.device().reaches(address, rows * LIST_BYTES)? {
             format!("the {rows} lists at {address:#x} are not in the memory of {}", self.device())
         } else {
-            return Ok(Lists { heap: self.raw_ref(), words: Words(address), rows });
+            return Ok(Lists { heap: self.handle(), words: Words(address), rows });
         };
         Err(Error::InvalidArgument(problem))
     }

@@ -64,6 +64,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "destroy": (None, c_void_p),
     "ref": (c_uint64, c_void_p),
     "contains": (c_int32, c_void_p, c_void_p),
+    "bind_module": (c_int32, c_void_p, c_void_p),
     "internal_bind_cubin": (c_int32, c_void_p, c_void_p, c_char_p, c_size_t),
     "internal_defer_stack": (None,),
     "ptx": (c_char_p,),

@@ -20,6 +20,11 @@ class DeviceCode(NamedTuple):
     data: bytes
 
 
+def _note_unseen_code() -> None:
+    """Asking for the PTX makes the library keep stack for kernels that it does not get to see."""
+    allocator_ptx()
+
+
 def include_dir() -> Path:
     """The folder with `warpslab.h` and `warpslab_vector.hpp`, for nvcc or NVRTC."""
     return FOLDER / "include"
@@ -27,6 +32,7 @@ def include_dir() -> Path:
 
 def device_library() -> Path:
     """The allocator as a static library, for the device link of `nvcc -rdc=true`."""
+    _note_unseen_code()
     return FOLDER / "libwarpslab_device.a"
 
 
@@ -40,6 +46,7 @@ def device_code(arch: str | int, *, linker: tuple[int, int] | None = None) -> De
         raise ValueError(f'arch is {arch!r}, and should be like "sm_90"')
     if (number := int(parsed[1])) < 75:
         raise ValueError(f"warpslab needs sm_75 or later, not sm_{number}")
+    _note_unseen_code()
     if (cubin := _CUBINS / f"{number}.cubin").exists():
         if linker is None:
             from cuda.bindings import nvjitlink
