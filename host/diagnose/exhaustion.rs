@@ -77,6 +77,8 @@ pub enum FailureCause {
 pub(super) struct SeenFailures {
     tally: Tally,
     report: Option<Exhaustion>,
+    /// Whether the program has had a report.
+    was_told: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,10 +92,12 @@ impl Heap {
     /// This works after a kernel has faulted, too.
     pub fn exhaustion(&self) -> Option<Exhaustion> {
         let at_rest = self.device().synchronize().and_then(|()| self.take_in_failures());
-        match at_rest {
+        let report = match at_rest {
             Ok(()) => self.journal().failures().report.clone(),
             Err(_) => self.exhaustion_without_waiting(),
-        }
+        };
+        self.journal().failures().was_told |= report.is_some();
+        report
     }
 
     /// The same from what kernels have told the host so far, so the count may be too low.
@@ -101,6 +105,14 @@ impl Heap {
         let seen = self.journal().failures();
         let unseen = self.logged_failures(&seen);
         [seen.report.clone(), unseen].into_iter().flatten().reduce(Exhaustion::followed_by)
+    }
+
+    /// Nulls that no limit of the program's explains, and that it has not asked about.
+    pub(crate) fn unexplained_exhaustion(&self) -> Option<Exhaustion> {
+        let was_told = self.journal().failures().was_told;
+        self.exhaustion_without_waiting().filter(|report| {
+            !was_told && matches!(report.cause, FailureCause::HostSilent | FailureCause::UnderTool)
+        })
     }
 
     /// Adds to a kernel's fault the failures or misuses since the last launch that ended well.
@@ -188,7 +200,10 @@ impl Heap {
             first_thread: Thread::of(Caller { block, thread }),
             cause,
             limit_bytes,
-            committed_bytes,
+            // The heap may have given memory back since.
+            committed_bytes: (self.bytes_at_denial())
+                .filter(|_| cause == FailureCause::DeviceFull)
+                .unwrap_or(committed_bytes),
             suggested_bytes: demand.suggestion(room).filter(|_| cause.is_cured_by_size()),
             limit_source: self.limit_source,
             tool: self.tool,

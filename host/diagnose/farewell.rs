@@ -40,7 +40,15 @@ impl Heap {
         at_rest == Some(true)
     }
 
+    /// For every end of a heap, since it waits for nothing.
+    pub(crate) fn report_unexplained_nulls(&self) {
+        if let Some(report) = self.unexplained_exhaustion() {
+            say(format_args!("{}: {report}", self.device()));
+        }
+    }
+
     pub(crate) fn report_at_end(&self) {
+        self.report_unexplained_nulls();
         self.parting_words().iter().for_each(|text| say(format_args!("{}: {text}", self.device())));
     }
 

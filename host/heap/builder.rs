@@ -57,6 +57,8 @@ pub struct HeapBuilder {
     limit: Option<u64>,
     limit_source: LimitSource,
     reserve: Option<u64>,
+    /// Bytes of slabs to commit at once, if the device has them.
+    hoped_for: u64,
     cache_cap: Option<u64>,
     fixed: bool,
     growth_timeout: Duration,
@@ -86,6 +88,7 @@ impl HeapBuilder {
             limit: settings.heap_bytes,
             limit_source: LimitSource::Environment,
             reserve: None,
+            hoped_for: 0,
             cache_cap: settings.cache_cap_bytes,
             fixed: settings.fixed,
             growth_timeout: settings.growth_timeout.unwrap_or(DEFAULT_GROWTH_TIMEOUT),
@@ -113,6 +116,13 @@ impl HeapBuilder {
         self.limit =
             (bytes.next_multiple_of(slab_bytes)..).step_by(slab_bytes as usize).find(has_room);
         self.limit_source = LimitSource::CudaLimit;
+        self
+    }
+
+    /// Makes `bytes` of slabs part of the reserve, if the device has room for them.
+    #[cfg(feature = "c-api")]
+    pub(crate) fn hope_for(mut self, bytes: u64) -> Self {
+        self.hoped_for = bytes;
         self
     }
 
@@ -198,6 +208,14 @@ impl HeapBuilder {
         if let Some(bytes) = reserve {
             facts.expect_room("the heap's reserve", bytes)?;
             granules.commit_total(bytes)?;
+        }
+        let hoped_for = self
+            .hoped_for
+            .saturating_add(limit - placement.geometry.all_slabs_bytes() as u64)
+            .min(limit);
+        if self.hoped_for != 0 && hoped_for <= facts.free_bytes {
+            // `Heap::promise` says why, if this fails.
+            let _ = granules.commit_total(hoped_for);
         }
         let reserved_bytes = granules.committed_bytes();
         let tool = Tool::current().filter(|_| self.device.is_gpu());

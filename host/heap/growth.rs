@@ -63,6 +63,8 @@ pub(super) struct Ledger {
     /// How many resets have taken their image.
     pub resets: u64,
     pub has_denied_a_run: bool,
+    /// What was committed when growth was last denied.
+    pub bytes_at_denial: Option<u64>,
     /// Whether the image is that of an empty heap with these slabs.
     pub image_is_current: bool,
     /// The slabs that were in use when the host last looked.
@@ -217,7 +219,11 @@ impl Growth {
         let Some(request) = self.open_request() else { return };
         let needed = request.first()..request.first() + request.count().max(1);
         let slabs = self.commit_step(granules, needed.clone()).or_else(|| granules.take_closed());
-        lock(&self.ledger).has_denied_a_run |= slabs.is_none() && needed.len() > 1;
+        if slabs.is_none() {
+            let mut ledger = lock(&self.ledger);
+            ledger.has_denied_a_run |= needed.len() > 1;
+            ledger.bytes_at_denial = Some(ledger.committed_bytes);
+        }
         let answer = match slabs {
             Some(slabs) => Grant::new(request.exchange(), slabs.start, slabs.len() as u32),
             None => Grant::denial(request.exchange(), needed.len() as u32),

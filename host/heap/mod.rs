@@ -263,6 +263,9 @@ impl Drop for Heap {
     fn drop(&mut self) {
         let is_inherited = self.process != process::id();
         if is_inherited || is_exiting() && self.device.is_gpu() && !self.can_end_during_exit() {
+            if !is_inherited {
+                self.report_unexplained_nulls();
+            }
             // Kernels may still be using all of this, and the system is about to free it.
             let memory = mem::replace(&mut self.memory, Memory::Fixed { _allocation: None });
             let shared = (self.image.clone(), self.mailbox.clone(), self.journal.clone());

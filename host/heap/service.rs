@@ -27,8 +27,8 @@ use crate::{
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 /// The longest while kernels are being launched.
 const BUSY_NAP: Duration = Duration::from_micros(500);
-/// Waking costs up to 40 microseconds in a virtual machine, so this takes 0.3% of a core.
-const LONGEST_NAP: Duration = Duration::from_millis(12);
+/// Waking costs up to 40 microseconds in a virtual machine, so this takes a 400th of a core.
+const LONGEST_NAP: Duration = Duration::from_millis(16);
 /// About 500 times what a look at one more mailbox costs, so that many heaps take no more than one.
 const NAP_FOR_EACH_HEAP: Duration = Duration::from_micros(100);
 /// A heap gives memory back once it looks the same twice, this far apart.
@@ -73,9 +73,8 @@ impl Service {
         let mut current = SERVICE.load(Acquire);
         loop {
             // SAFETY: a service is never freed.
-            if let Some(service) =
-                unsafe { current.as_ref() }.filter(|s| s.process == process::id())
-            {
+            let service = unsafe { current.as_ref() };
+            if let Some(service) = service.filter(|service| service.process == process::id()) {
                 return service;
             }
             let new = Box::leak(Box::new(Self {
@@ -125,8 +124,10 @@ impl Service {
                 SHORTEST_NAP
             } else if self.saw_launch.swap(false, Relaxed) {
                 (nap + nap / 4).min(BUSY_NAP)
+            } else if nap < BUSY_NAP {
+                nap + nap / 4
             } else {
-                (nap + nap / 4).min(longest)
+                (nap + nap / 2).min(longest)
             };
             asking.into_iter().for_each(|heap| heap.growth.answer());
             self.is_dozing.store(nap > BUSY_NAP, Relaxed);

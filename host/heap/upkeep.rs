@@ -41,24 +41,25 @@ impl Heap {
     /// No other thread may launch a kernel on this heap meanwhile.
     pub fn reserve(&mut self, bytes: u64) -> Result<()> {
         check_reserve(bytes, self.limit)?;
-        // SAFETY: `&mut self` rules out views and launches.
-        unsafe { self.reserve_at_rest(bytes) }
+        let Some(growth) = self.growth() else { return Ok(()) };
+        self.device.synchronize()?;
+        growth.reserve(bytes)?;
+        // SAFETY: the GPU is idle, and `&mut self` rules out views and launches.
+        unsafe { growth.edit(|_, _| Ok(())) }
     }
 
-    /// Commits memory for `usable_bytes` of chunks, all or none, and keeps it. That waits for no
-    /// kernel, except under a tool.
+    /// Commits memory for `usable_bytes` of chunks, all or none, and keeps it. That waits for no kernel.
     #[cfg(feature = "c-api")]
     pub(crate) fn promise(&self, usable_bytes: u64) -> Result<()> {
+        let Some(growth) = self.growth() else { return Ok(()) };
         let metadata = self.limit - self.geometry.all_slabs_bytes() as u64;
         let bytes = usable_bytes.saturating_add(metadata).min(self.limit);
-        match self.growth() {
-            // SAFETY: kernels cannot ask for the slabs here, so they are added while the GPU is idle.
-            // The drop-in's lock holds up the launches that could begin meanwhile.
-            Some(growth) if self.tool.is_some() && bytes > growth.committed_bytes() => unsafe {
-                self.reserve_at_rest(bytes)
-            },
-            Some(growth) => growth.reserve(bytes),
-            None => Ok(()),
+        match self.tool.filter(|_| bytes > growth.committed_bytes()) {
+            None => growth.reserve(bytes),
+            Some(tool) => Err(Error::InvalidArgument(format!(
+                "under {tool} the heap keeps the size that it began with: set \
+                 WARPSLAB_RESERVE_BYTES={bytes}"
+            ))),
         }
     }
 
@@ -68,19 +69,14 @@ impl Heap {
         self.growth().and_then(|growth| growth.give_back_now(bytes).ok()).unwrap_or(0)
     }
 
+    /// What the heap held when the device last had no more for it.
+    pub(crate) fn bytes_at_denial(&self) -> Option<u64> {
+        lock(&self.growth()?.ledger).bytes_at_denial
+    }
+
     /// Keeps the heap from giving memory back by itself, so that its slabs can be read.
     pub(crate) fn keep_slabs(&self) -> Option<RwLockReadGuard<'_, ()>> {
         self.growth().map(|growth| growth.slabs_stay.read().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// # Safety
-    /// Once the GPU is idle, nothing uses the heap until this returns.
-    unsafe fn reserve_at_rest(&self, bytes: u64) -> Result<()> {
-        let Some(growth) = self.growth() else { return Ok(()) };
-        self.device.synchronize()?;
-        growth.reserve(bytes)?;
-        // SAFETY: passed on to the caller.
-        unsafe { growth.edit(|_, _| Ok(())) }
     }
 
     /// Waits for the GPU, gives back every granule with no slab in use or cached, and returns how

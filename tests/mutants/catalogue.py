@@ -39,7 +39,11 @@ LOGIC = [
     Bug("closed slab joins a run", "marks.is_closed()", "false"),
     Bug("old grant reopens a slab", "state.mark().outdates(exchange)", "false"),
     Bug("lost slab serves its class", "!self.has(Self::LOST)", "true"),
-    Bug("any denial taken as ours", "(1..=slabs).contains(&current.denied_slabs())", "current.denied_slabs() != 0"),
+    Bug(
+        "any denial taken as ours",
+        "(1..=slabs).contains(&current.denied_slabs())",
+        "current.denied_slabs() != 0",
+    ),
     Bug("excess reservation kept", "kept < wanted", "false"),
     Bug("lost bit taken as won", "seen >> bit & 1 == 0", "true"),
     Bug("part of a run taken as all", "taken != bits", "taken == 0 && slab == first"),
@@ -57,6 +61,9 @@ LOGIC = [
 
 # Mutants that are expected to survive, each with the reason why the code stays.
 EXPLAINED = {
+    "announce_as_stranger: fence removed": (
+        "It waits until the host has the version, in case of a fault. Loom has no faults."
+    ),
     "allocate_slowly: barrier removed": (
         "It orders no data. It makes a warp's fetchers deliver before its other lanes start a"
         " bounded wait, which would otherwise run out more often."

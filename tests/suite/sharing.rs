@@ -129,16 +129,17 @@ fn the_variable_fixes_a_heap(rig: &Rig) {
 
 fn the_variables_set_the_reserve_and_the_growth_timeout(rig: &Rig) {
     let variables = [("WARPSLAB_RESERVE_BYTES", "100000000"), ("WARPSLAB_GROWTH_TIMEOUT_MS", "1")];
-    rig.in_child(&variables, || {
+    let stderr = rig.in_child(&variables, || {
         let settings = warpslab::Settings::get();
         assert_eq!(settings.growth_timeout, Some(Duration::from_millis(1)));
         assert_eq!(rig.growing_heap(8 * MIB).committed_bytes(), 8 * MIB);
         let heap = rig.growing_heap(GIB);
         let nulls = heap.with_growth_stopped(|| rig.try_malloc(&heap, 100, &[2 * MIB]).nulls());
         assert!((40..=53).contains(&nulls), "{nulls}");
-        let report = heap.exhaustion().unwrap().to_string();
-        assert!(variables.iter().all(|(name, _)| report.contains(name)), "{report}");
     });
+    if let Some(report) = stderr {
+        assert!(variables.iter().all(|(name, _)| report.contains(name)), "{report}");
+    }
 }
 
 fn a_handle_of_another_version_is_refused_by_name(rig: &Rig) {

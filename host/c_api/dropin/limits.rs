@@ -21,10 +21,11 @@ extern "C" fn warpslab_internal_heap_size_is_cap() -> bool {
 }
 
 pub(super) fn make_heap(device: &Device, heap_size: u64) -> Result<Heap> {
-    let heap = match warpslab_internal_heap_size_is_cap() {
-        true => Heap::builder(device).limit_for_usable(heap_size).build(),
-        false => Heap::new(device),
-    }?;
+    let mut builder = Heap::builder(device).hope_for(heap_size);
+    if warpslab_internal_heap_size_is_cap() {
+        builder = builder.limit_for_usable(heap_size);
+    }
+    let heap = builder.build()?;
     promise(&heap, heap_size);
     Ok(heap)
 }
@@ -34,7 +35,7 @@ fn promise(heap: &Heap, heap_size: u64) {
         _ if heap_size == DEFAULT_HEAP_SIZE => return,
         Ok(()) if heap_size <= heap.limit() => return,
         Ok(()) => format!("the heap's limit is {:#}", Bytes(heap.limit())),
-        Err(error) => format!("kernels get only what is free when they ask: {error}"),
+        Err(error) => format!("kernels may get less: {error}"),
     };
     let (device, asked) = (heap.device(), Bytes(heap_size));
     say(format_args!("{device}: cudaLimitMallocHeapSize is {asked:#}, but {shortfall}"));

@@ -56,6 +56,17 @@ fn a_waiting_grant_against_a_give_back() {
     });
 }
 
+/// The first may hold its slab while the second's grant reopens it. It then never reads the mailbox,
+/// and is still ordered after the host's commit.
+#[test]
+fn a_slab_is_reopened_in_its_holders_hands() {
+    Model::new(2, 64).growing(2, LONG_WAIT).bound(2).check(&[()], |heap| {
+        assert!(heap.give_back(0, 0) && heap.give_back(0, 1));
+        let size = choose([32, 64]);
+        race(move || heap.take(size), move || (heap.grant(1, 0..2), heap.take(16)));
+    });
+}
+
 /// One request finds slab 0 closed and makes it absent, while the other takes up its grant.
 #[test]
 fn a_grant_against_the_shedding_of_a_closed_slab() {
