@@ -172,7 +172,7 @@ fn a_copy_of_gathered_lists_is_stale_but_their_chunks_serve_again(rig: &Rig) {
         assert_eq!(bad.fault, ListFault::Stale);
         assert!(padding > 0 || bad.count == 100);
         assert_eq!(live(&heap), 1);
-        lists = make_lists(rig, &heap, &[2; 2000], &[8u32; 4000]);
+        lists = make_lists(rig, &heap, &[2; 1 << 14], &[8u32; 1 << 15]);
     }
     gather(&heap, &rig.upload(&[lists, keeper].concat())).unwrap();
     assert_eq!(live(&heap), 0);

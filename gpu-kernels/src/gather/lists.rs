@@ -8,7 +8,8 @@ use super::{Pass, WARP_ITEMS, Words, lanes_items};
 use crate::HeapRef;
 use crate::list::shape::{ElementType, Shape};
 
-/// In a longer array, only one chunk in 32 has its tombstone written and checked.
+/// In a longer array, only one chunk in 1024 has its tombstone written and checked, since a warp
+/// waits for each.
 const FEW_ROWS: u64 = 1 << 16;
 
 /// A scrambled address, which no elements equal but by a chance of one in 2^64.
@@ -82,7 +83,7 @@ impl Lists {
     #[inline(always)]
     fn has_grave(self, data: u64, shape: Shape) -> bool {
         let covers_word = shape.bytes() >= 8 && !shape.element().is_opaque();
-        covers_word && (self.rows <= FEW_ROWS || tombstone(data) >> 59 == 0)
+        covers_word && (self.rows <= FEW_ROWS || tombstone(data) >> 54 == 0)
     }
 
     /// What would make it wrong to read or free the list's chunk.
