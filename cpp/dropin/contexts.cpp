@@ -6,7 +6,7 @@ extern "C" {
 cudaError_t __real_cudaDeviceReset();
 cudaError_t __wrap_cudaDeviceReset() {
   int device;
-  if (!cudaGetDevice(&device)) warpslab_internal_primary_context_ends(device);
+  if (!cudaGetDevice(&device)) warpslab_internal_runtime_resets(device);
   return __real_cudaDeviceReset();
 }
 

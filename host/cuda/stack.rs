@@ -7,11 +7,15 @@
 use std::{
     collections::BTreeSet,
     ffi::c_uint,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak},
 };
 
 use super::{context::Context, driver};
-use crate::{device::Device, error::Result};
+use crate::{
+    device::Device,
+    diagnose::farewell::say,
+    error::{Error, Result},
+};
 
 /// The stack that CUDA gives a thread when the compiler could not work out its need.
 const DEFAULT_BYTES: usize = 1024;
@@ -55,9 +59,7 @@ pub(crate) fn note_code_that_needs_a_share() {
         state.any_handle_needs_share = true;
         std::mem::take(&mut state.lenders)
     };
-    for context in lenders.iter().filter_map(Weak::upgrade) {
-        let _ = reserve(&context, 0);
-    }
+    lenders.iter().filter_map(Weak::upgrade).for_each(|context| reserve_or_say(&context));
 }
 
 pub(crate) fn before_lending_a_heap(context: &Arc<Context>) {
@@ -68,26 +70,36 @@ pub(crate) fn before_lending_a_heap(context: &Arc<Context>) {
             return state.lenders.push(Arc::downgrade(context));
         }
         drop(state);
-        let _ = reserve(context, 0);
+        reserve_or_say(context);
     });
 }
 
-/// On a card too full for it, kernels whose need is known still run.
 pub(crate) fn try_to_reserve(device: &Device) {
-    let _ = device.context().map(|context| reserve(context, 0));
+    device.context().map(reserve_or_say);
 }
 
-/// Raises a limit that is below `frame_bytes`, CUDA's default and the share together.
-pub(crate) fn reserve(context: &Context, frame_bytes: usize) -> Result<()> {
-    let _entered = context.enter()?;
-    let (wanted, limit) = (frame_bytes + DEFAULT_BYTES + SHARE_BYTES, current_limit()?);
-    if limit >= wanted {
-        return Ok(());
+/// On a card too full for it, kernels whose need is known still run.
+fn reserve_or_say(context: &Context) {
+    if let Err(error) = reserve(context, 0) {
+        say_it_failed(&error);
     }
-    // The change waits for running kernels too, but might lock out their growth.
-    // SAFETY: takes no arguments.
-    unsafe { driver::cuCtxSynchronize() }?;
-    set_with_share(wanted.max(without_share(limit) + SHARE_BYTES))
+}
+
+pub(crate) fn say_it_failed(error: &Error) {
+    static TOLD: Once = Once::new();
+    TOLD.call_once(|| {
+        say(format_args!(
+            "cudaLimitStackSize could not be raised for malloc, so a kernel that recurses may run \
+             out of stack: {error}"
+        ));
+    });
+}
+
+/// Adds the share to a limit that lacks it, and leaves it room for `frame_bytes` and CUDA's default.
+pub(crate) fn reserve(context: &Context, frame_bytes: usize) -> Result<()> {
+    let (_entered, limit) = (context.enter()?, current_limit()?);
+    let wanted = without_share(limit).max(frame_bytes + DEFAULT_BYTES) + SHARE_BYTES;
+    if limit >= wanted { Ok(()) } else { set_with_share(wanted) }
 }
 
 /// Adds the share to the current context's limit, unless it has it. A limit that the program has
@@ -102,7 +114,7 @@ pub(crate) fn add_share(just_set: bool) -> Result<()> {
     if !just_set && without_share(limit) != limit {
         return Ok(());
     }
-    super::capture::relaxed(|| set_with_share(limit + SHARE_BYTES))
+    set_with_share(limit + SHARE_BYTES)
 }
 
 /// A limit as the program knows it.
@@ -110,9 +122,10 @@ pub(crate) fn without_share(limit: usize) -> usize {
     if state().limits_with_share.contains(&limit) { limit - SHARE_BYTES } else { limit }
 }
 
+/// Whether any code has needed the share so far.
 #[cfg(feature = "c-api")]
-pub(crate) fn current_limit_is_one_of_ours() -> bool {
-    current_limit().is_ok_and(|limit| without_share(limit) != limit)
+pub(crate) fn was_ever_shared() -> bool {
+    !state().limits_with_share.is_empty()
 }
 
 fn current_limit() -> Result<usize> {
@@ -124,7 +137,7 @@ fn current_limit() -> Result<usize> {
 
 fn set_with_share(bytes: usize) -> Result<()> {
     // SAFETY: takes no pointers.
-    unsafe { driver::cuCtxSetLimit(STACK_SIZE, bytes) }?;
+    super::capture::relaxed(|| unsafe { driver::cuCtxSetLimit(STACK_SIZE, bytes) })?;
     // The driver rounds it up.
     let rounded = current_limit()?;
     state().limits_with_share.insert(rounded);

@@ -9,7 +9,7 @@ use warpslab_device::internals::{
 
 use super::{
     Heap, Memory, exit,
-    granules::Granules,
+    granules::{Granules, LARGEST_GRANULE_BYTES},
     growth::{Growth, lock},
     image::Image,
     service::ServedHeap,
@@ -213,9 +213,10 @@ impl HeapBuilder {
             .hoped_for
             .saturating_add(limit - placement.geometry.all_slabs_bytes() as u64)
             .min(limit);
+        // Rounding up to a granule may be what does not fit. `Heap::promise` tells of a shortfall.
         if self.hoped_for != 0 && hoped_for <= facts.free_bytes {
-            // `Heap::promise` says why, if this fails.
-            let _ = granules.commit_total(hoped_for);
+            let nearly = hoped_for.saturating_sub(LARGEST_GRANULE_BYTES);
+            let _ = granules.commit_total(hoped_for).or_else(|_| granules.commit_total(nearly));
         }
         let reserved_bytes = granules.committed_bytes();
         let tool = Tool::current().filter(|_| self.device.is_gpu());

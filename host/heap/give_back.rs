@@ -62,19 +62,19 @@ impl Growth {
         let is_quiet = fingerprint.replace(hasher.finish()) == *fingerprint;
         // A run may have been denied for want of the very memory that the heap holds elsewhere.
         if std::mem::take(&mut lock(&self.ledger).has_denied_a_run) || is_quiet {
-            self.withdraw(stream, sample, self.cache_cap_bytes(), u64::MAX)?;
+            self.withdraw(stream, sample, self.cache_cap_bytes())?;
         }
         Ok(())
     }
 
-    /// Gives back `wanted` bytes if that many are unused, the cache included, and says how many it was.
+    /// Gives back the unused memory, the cache included, and says how many bytes that was.
     #[cfg(feature = "c-api")]
-    pub fn give_back_now(&self, wanted: u64) -> Result<u64> {
+    pub fn give_back_now(&self) -> Result<u64> {
         let _alone = self.slabs_stay.write();
         Stream::default_on(&self.device).beside_captures(|| {
             let stream = Stream::new(&self.device)?;
             let sample = self.sample(&stream)?;
-            self.withdraw(stream, sample, 0, wanted)
+            self.withdraw(stream, sample, 0)
         })
     }
 
@@ -104,15 +104,15 @@ impl Growth {
         Ok(Sample { history, granules, counters, states })
     }
 
-    /// Unmaps up to about `wanted` bytes of unused granules, but not the lowest `spared` bytes of them.
-    fn withdraw(&self, stream: Stream, sample: Sample, spared: u64, wanted: u64) -> Result<u64> {
+    /// Unmaps the unused granules, but not the lowest `spared` bytes of them.
+    fn withdraw(&self, stream: Stream, sample: Sample, spared: u64) -> Result<u64> {
         let Sample { history, counters, .. } = &sample;
         let progress = Progress(counters[Control::Growth as usize]);
         // A reset that is still being copied would wipe the marks, and an old grant would clear them.
         if counters[Control::Resets as usize] != history.resets || progress.has_adders() {
             return Ok(0);
         }
-        let mut chosen = self.choose(&sample, spared, wanted);
+        let mut chosen = self.choose(&sample, spared);
         let (Some(lowest), Some(highest)) = (chosen.first(), chosen.last()) else { return Ok(0) };
         let (span, mark) =
             (lowest.slabs.start..highest.slabs.end, Mark::closed_after(history.exchange));
@@ -145,7 +145,7 @@ impl Growth {
     }
 
     /// The granules to give back, lowest first.
-    fn choose(&self, sample: &Sample, mut spared: u64, wanted: u64) -> Vec<Releasable> {
+    fn choose(&self, sample: &Sample, mut spared: u64) -> Vec<Releasable> {
         let unused: Vec<_> = (sample.granules.iter())
             .filter(|granule| all(&sample.states, &granule.slabs, State::is_unclaimed))
             .skip_while(|granule| {
@@ -156,7 +156,7 @@ impl Growth {
         let surplus = ledger.committed_bytes.saturating_sub(ledger.reserved_bytes);
         let (mut chosen, mut bytes) = (Vec::new(), 0);
         for granule in unused.into_iter().rev() {
-            if bytes < wanted && bytes + granule.bytes <= surplus {
+            if bytes + granule.bytes <= surplus {
                 bytes += granule.bytes;
                 chosen.push(granule.clone());
             }

@@ -7,7 +7,7 @@ use warpslab_device::internals::geometry::Geometry;
 use crate::{device::address_range::AddressRange, error::Result};
 
 /// One live chunk keeps at most this much committed.
-const LARGEST_GRANULE_BYTES: u64 = 32 << 20;
+pub(super) const LARGEST_GRANULE_BYTES: u64 = 32 << 20;
 /// Granules that share the driver call which makes them usable.
 const BATCH_GRANULES: usize = 16;
 

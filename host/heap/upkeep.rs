@@ -63,10 +63,10 @@ impl Heap {
         }
     }
 
-    /// Gives back up to about `bytes` of unused memory, even while kernels run, and says how many.
+    /// Gives back its unused memory, even while kernels run, and says how many bytes that was.
     #[cfg(feature = "c-api")]
-    pub(crate) fn give_back(&self, bytes: u64) -> u64 {
-        self.growth().and_then(|growth| growth.give_back_now(bytes).ok()).unwrap_or(0)
+    pub(crate) fn give_back(&self) -> u64 {
+        self.growth().and_then(|growth| growth.give_back_now().ok()).unwrap_or(0)
     }
 
     /// What the heap held when the device last had no more for it.

@@ -2,13 +2,14 @@
 //!
 //! The driver is dead before the last exit handlers run. So ours looks at the heaps early, looks
 //! again after any destructor that launches a kernel, and its last findings are printed at the end.
+//! Failed requests are printed at once, since a destructor may abort on the fault that they caused.
 
 use std::{
     collections::BTreeMap,
     process,
     sync::{
         Mutex, MutexGuard, Once, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -80,8 +81,18 @@ pub(super) fn report_before_drop(context: u64, heap: &Heap) {
 }
 
 fn report_at_exit(heap: &Heap, at_rest: bool) -> Vec<String> {
+    /// What has been printed.
+    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
     let exhaustion = if at_rest { heap.exhaustion() } else { heap.exhaustion_without_waiting() };
-    let mut lines: Vec<_> = exhaustion.iter().map(ToString::to_string).collect();
+    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(text) = exhaustion.map(|report| on_device(heap, report.to_string()))
+        && !said.contains(&text)
+    {
+        say(&text);
+        said.push(text);
+    }
+    let mut lines = Vec::new();
     if at_rest {
         lines.extend(statistics(heap).into_iter().chain(heap.parting_words()));
     } else if prints_statistics() || heap.is_watched() {
@@ -91,15 +102,21 @@ fn report_at_exit(heap: &Heap, at_rest: bool) -> Vec<String> {
 }
 
 extern "C" fn look_at_heaps() {
+    /// Relaxed: only the exiting thread uses it.
+    static HAS_LOOKED: AtomicBool = AtomicBool::new(false);
+
     guarded(|| {
         heaps::end_lost();
-        let sanitizer = Tool::current() == Some(Tool::Sanitizer);
+        // Later, the tool may have torn down its own record of the heap's mappings.
+        let is_first_look = !HAS_LOOKED.swap(true, Relaxed);
+        let sanitizer = is_first_look && Tool::current() == Some(Tool::Sanitizer);
         for entry in heaps::all() {
             // Another thread's trim holds the lock while it waits for the GPU.
             let Some(heap) = entry.handle.try_read() else { continue };
             let at_rest = (prints_statistics() || heap.is_watched()) && heap.comes_to_rest();
             // The tool takes the heap's own memory for a leak, which it is only if chunks are live.
-            if sanitizer && at_rest && heap.statistics().is_ok_and(|all| all.live_chunks == 0) {
+            let may_end = sanitizer && at_rest && !entry.is_handed_out.load(Relaxed);
+            if may_end && heap.statistics().is_ok_and(|all| all.live_chunks == 0) {
                 report_before_drop(entry.context, &heap);
                 heaps::end_early(&entry);
             } else {

@@ -6,8 +6,8 @@ use std::{
     mem::MaybeUninit,
     process, ptr,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+        Arc, Mutex, MutexGuard, Once, PoisonError,
+        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -23,6 +23,7 @@ use crate::{
         status::{Status, guarded, required},
     },
     cuda::{context, driver},
+    units::Bytes,
 };
 
 pub(super) struct DropinHeap {
@@ -31,13 +32,15 @@ pub(super) struct DropinHeap {
     pub context: u64,
     device: i32,
     is_primary: bool,
+    /// Whether the program has the handle. Relaxed: the exit that reads it comes after.
+    pub is_handed_out: AtomicBool,
 }
 
 /// The process that made the heaps. A forked child inherits them, but not the GPU, and may have
 /// inherited their lock held. Relaxed: the lock orders everything else.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
 
-/// How many heaps have ended before their context did, and so are still bound to its modules.
+/// Rises when a context may outlive its heap, or its modules and so their bindings.
 /// Relaxed: the hooks ask again under the lock.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 
@@ -50,15 +53,17 @@ pub(super) fn all() -> Vec<Arc<DropinHeap>> {
     if PROCESS.load(Relaxed) == process::id() { locked().clone() } else { Vec::new() }
 }
 
-pub(super) fn of_current_context() -> Option<Arc<DropinHeap>> {
-    let (heaps, mut current) = (all(), ptr::null_mut());
-    heaps.first()?;
+fn current_context() -> Option<u64> {
+    let mut current = ptr::null_mut();
     // SAFETY: the first call writes one handle, and the thread's context is alive.
-    let context = unsafe {
+    unsafe {
         driver::cuCtxGetCurrent(&mut current).ok().filter(|()| !current.is_null())?;
-        context::id_of(current).ok()?
-    };
-    heaps.into_iter().find(|heap| heap.context == context)
+        context::id_of(current).ok()
+    }
+}
+
+pub(super) fn of_current_context() -> Option<Arc<DropinHeap>> {
+    all().into_iter().find(|heap| Some(heap.context) == current_context())
 }
 
 pub(super) fn epoch() -> u64 {
@@ -112,7 +117,8 @@ unsafe fn handle_in(context: driver::Handle, heap_size: u64) -> Result<u64> {
     let ordinal = device.ordinal().unwrap_or(0);
     let is_primary = context::is_primary(ordinal, id);
     let (raw_ref, handle) = (heap.handle(), Handle::new(heap, true));
-    heaps.push(Arc::new(DropinHeap { handle, context: id, device: ordinal as i32, is_primary }));
+    let (device, is_handed_out) = (ordinal as i32, AtomicBool::new(false));
+    heaps.push(Arc::new(DropinHeap { handle, context: id, device, is_primary, is_handed_out }));
     exit::register();
     Ok(raw_ref)
 }
@@ -165,6 +171,16 @@ extern "C" fn warpslab_internal_primary_context_ends(device: i32) {
     });
 }
 
+/// In a context of the program's own, the runtime only unloads its modules from that one.
+#[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_runtime_resets(device: i32) {
+    let is_primary = |id| context::is_primary(device as u32, id);
+    if !all().is_empty() && current_context().is_none_or(is_primary) {
+        warpslab_internal_primary_context_ends(device);
+    }
+    EPOCH.fetch_add(1, Relaxed);
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn warpslab_internal_end_lost_heaps() {
     guarded(|| {
@@ -175,11 +191,24 @@ extern "C" fn warpslab_internal_end_lost_heaps() {
 
 #[unsafe(no_mangle)]
 pub(super) extern "C" fn warpslab_internal_give_back() -> bool {
+    static TOLD: Once = Once::new();
+
     let mut any = false;
     guarded(|| {
         any = end_lost();
         for heap in all() {
-            any |= heap.handle.read().give_back(u64::MAX) > 0;
+            let heap = heap.handle.read();
+            match heap.tool {
+                // Kernels could not grow it again.
+                Some(tool) => TOLD.call_once(|| {
+                    let held = Bytes(heap.committed_bytes());
+                    say(format_args!(
+                        "an allocation failed while the heap holds {held} for {tool}: \
+                         WARPSLAB_RESERVE_BYTES can lower that"
+                    ));
+                }),
+                None => any |= heap.give_back() > 0,
+            }
         }
         Ok(())
     });
@@ -198,6 +227,7 @@ extern "C" fn warpslab_dropin_heap(device: i32, out: Out<*const Handle>) -> Stat
             Error::InvalidArgument(format!("the drop-in has launched no kernel on GPU {device}"))
         })?;
         // The list keeps it alive until its context ends.
+        heap.is_handed_out.store(true, Relaxed);
         *out = &heap.handle;
         Ok(())
     })

@@ -1,6 +1,6 @@
 //! `cudaLimitMallocHeapSize` and `cudaLimitStackSize`, kept as CUDA's heap would keep them.
 
-use std::sync::{Once, OnceLock};
+use std::sync::OnceLock;
 
 use super::heaps;
 use crate::{
@@ -35,7 +35,7 @@ fn promise(heap: &Heap, heap_size: u64) {
         _ if heap_size == DEFAULT_HEAP_SIZE => return,
         Ok(()) if heap_size <= heap.limit() => return,
         Ok(()) => format!("the heap's limit is {:#}", Bytes(heap.limit())),
-        Err(error) => format!("kernels may get less: {error}"),
+        Err(error) => format!("only {} are set aside: {error}", Bytes(heap.committed_bytes())),
     };
     let (device, asked) = (heap.device(), Bytes(heap_size));
     say(format_args!("{device}: cudaLimitMallocHeapSize is {asked:#}, but {shortfall}"));
@@ -60,18 +60,11 @@ extern "C" fn warpslab_internal_heap_size_was_set(heap_size: u64) {
 }
 
 fn add_stack_share(just_set: bool) {
-    static TOLD: Once = Once::new();
-
     let added = stack::add_share(just_set).or_else(|error| {
         if heaps::warpslab_internal_give_back() { stack::add_share(just_set) } else { Err(error) }
     });
     if let Err(error) = added {
-        TOLD.call_once(|| {
-            say(format_args!(
-                "cudaLimitStackSize could not be raised for malloc, so a kernel that recurses may \
-                 run out of stack: {error}"
-            ));
-        });
+        stack::say_it_failed(&error);
     }
 }
 
@@ -86,8 +79,7 @@ extern "C" fn warpslab_internal_keep_stack_share() {
 #[unsafe(no_mangle)]
 extern "C" fn warpslab_internal_stack_size_was_set(needs_share: bool) {
     guarded(|| {
-        // Such a value would pass for one that has the share.
-        if needs_share || stack::current_limit_is_one_of_ours() {
+        if needs_share || stack::was_ever_shared() {
             add_stack_share(true);
         }
         Ok(())

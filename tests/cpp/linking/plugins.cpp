@@ -31,10 +31,17 @@ class Plugin : public Module {
   void* handle_;
 };
 
+void retain_primary_context() {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context;
+  if (driver) reinterpret_cast<int (*)(void**, int)>(dlsym(driver, "cuDevicePrimaryCtxRetain"))(&context, 0);
+}
+
 }  // namespace
 
 int main(int, char** paths) {
   for (int scope : {RTLD_LOCAL, RTLD_GLOBAL}) {
+    // The first round's context ends with its plug-ins. The second's lasts, for the report at exit.
+    if (scope == RTLD_GLOBAL) retain_primary_context();
     {
       Plugin second(paths[2], "second", scope);
       void *seconds = second.fill(), *firsts = Plugin(paths[1], "first", scope).fill();

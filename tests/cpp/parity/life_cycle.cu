@@ -113,6 +113,24 @@ void own_context_outlives_a_reset() {
   report("after", served);
 }
 
+// With its own context current, the program resets only the runtime's state in that one.
+void reset_in_own_context() {
+  CUcontext own;
+  int* served = report_word();
+  take<<<1, 1>>>(served);
+  report("primary", served);
+  CUDA(cuCtxCreate(&own, nullptr, 0, 0));
+  take<<<1, 1>>>(served);
+  report("own", served);
+  CUDA(cudaDeviceReset());
+  for (int round = 0; round < 2; ++round) {
+    served = report_word();
+    take<<<1, 1>>>(served);
+    report("after", served);
+    if (round == 0) CUDA(cuCtxPopCurrent(&own));
+  }
+}
+
 // wait(flags) ends when flags[0] is set. After ten seconds it gives up, and sets flags[1].
 const char kWaiter[] = R"(.version 7.0
 .target sm_75
@@ -191,6 +209,7 @@ int main(int argc, char** argv) {
                    {"added-node", added_node},
                    {"drivers-capture", first_launch_in_the_drivers_capture},
                    {"own-context", own_context_outlives_a_reset},
+                   {"reset-in-own-context", reset_in_own_context},
                    {"librarys-kernel", first_launch_beside_a_librarys_kernel},
                    {"exit", exit_beside_a_kernel},
                    {"fork", forked_child_exits},

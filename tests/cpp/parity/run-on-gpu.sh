@@ -39,8 +39,13 @@ names() {
     [[ $output == *"$2"* ]] || die "no '$2' in: $output"
 }
 
-for heap in cudas ours; do echo "cost on $heap: $(timeout 60 $heap/cost)"; done
-for case in $(ours/sharing); do
+for heap in cudas ours; do
+    echo -n "cost on $heap: "
+    timeout 60 $heap/cost
+done
+sharing=$(ours/sharing)
+life_cycle=$(ours/life_cycle)
+for case in $sharing; do
     check same plain sharing "$case"
     wait_for_checks
 done
@@ -55,7 +60,7 @@ done
 # Without the reset, `structures` meets the crash in the tool that docs/tools.md describes.
 for program in algorithms modules; do check same checked $program; done
 for tool in sanitizer checked; do check same $tool structures reset; done
-for case in $(ours/life_cycle); do check same plain life_cycle "$case"; done
+for case in $life_cycle; do check same plain life_cycle "$case"; done
 
 check names sanitizer "Invalid __global__ write" bugs write-past
 check names sanitizer "Invalid __global__ read" bugs read-past
