@@ -53,9 +53,9 @@ impl Heap {
     /// After [`Error::BadLists`] or [`Error::OutOfMemory`], the lists are as they were.
     ///
     /// # Safety
-    /// Until the copy has run, the array stays alive and nothing else uses it or its chunks. No two
-    /// lists share a chunk, and none has had its chunk freed by way of a copy, or a reset: an ordinary
-    /// heap does not always notice that.
+    /// Until the copy has run, the array stays alive and nothing else uses it or its chunks. A list's
+    /// address is a chunk's start, and its elements are written. No two lists share a chunk, and none
+    /// has had its chunk freed by way of a copy, or a reset: an ordinary heap does not always notice.
     pub unsafe fn gather<T: Element + 'static>(
         &self,
         stream: &Stream,
