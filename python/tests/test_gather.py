@@ -82,6 +82,23 @@ def test_dlpack_shares_memory_and_keeps_it_alive_beyond_the_heap():
     assert not memory()
 
 
+def test_a_failed_export_leaves_no_array_for_a_debugger_to_print(heap):
+    edge = np.dtype([("to", "i4"), ("weight", "f4")])
+    with pytest.raises(BufferError) as caught:
+        heap.gather(make_lists(heap, [[(1, 0.5)]], edge), edge).values.__dlpack__()
+    values = [value for entry in caught.traceback for value in entry.locals.values()]
+    assert not any(isinstance(value, np.ndarray) for value in values)
+
+
+def test_a_copy_of_gathered_lists_is_refused_after_their_memory_has_gone_back(heap):
+    lists = make_lists(heap, [np.ones(1000)] * 4000 + [np.ones(1 << 20)], np.int32, kind=2)
+    copy = lists.copy()
+    heap.gather(lists, np.int32)
+    assert heap.trim() > 0
+    with pytest.raises(ValueError, match="the first of 4001 bad rows"):
+        heap.gather(copy, np.int32)
+
+
 def test_bad_lists_are_named_and_left_alone(heap):
     lists = make_lists(heap, [[], [1, 2]], np.int32, kind=2)
     with pytest.raises(ValueError, match="row 1 holds int32, not float32"):

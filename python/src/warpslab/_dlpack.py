@@ -28,13 +28,14 @@ def capsule(
     interface: dict[str, Any], owner: object, device: tuple[int, int], version: object
 ) -> Any:
     """A capsule of the array, which keeps its owner alive. `version` is the newest wanted."""
-    array: Any = np.asarray(_AsIfOnHost(interface, owner))
     is_versioned = version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-    made = array.__dlpack__(max_version=version) if is_versioned else array.__dlpack__()
+    options: dict[str, Any] = {"max_version": version} if is_versioned else {}
+    # The array gets no name, or a traceback that prints local variables would read GPU memory.
+    made = np.asarray(_AsIfOnHost(interface, owner)).__dlpack__(**options)
     name = _capsule_name(made)
     place = _capsule_pointer(made, name) + _DEVICE_OFFSETS[name]
     (ctypes.c_int32 * 2).from_address(place)[:] = list(device)
-    if not array.size and device[0] != CPU:
+    if 0 in interface["shape"] and device[0] != CPU:
         # NumPy gave the empty array host memory of its own.
         ctypes.c_void_p.from_address(place - 8).value = None
     return made
