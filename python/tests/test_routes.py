@@ -4,6 +4,9 @@ import ctypes
 import runpy
 import shutil
 import subprocess
+import sys
+import warnings
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +18,14 @@ from test_device_code import EXAMPLES, h100, undefined_symbols  # noqa: F401
 
 import warpslab
 from warpslab._compile import CompileError, build
+from warpslab._numba_runtime import _heap_on
 from warpslab._options import split_options
 from warpslab.numba import List
 from warpslab.torch import extension_arguments
 
 pytestmark = pytest.mark.usefixtures("h100")
 ROWS = types.int64[:, ::1]
+MALLOC = "__global__ void f(void** out) { *out = malloc(8); }"
 
 
 def test_machine_code_is_given_only_to_a_linker_that_reads_it():
@@ -33,20 +38,51 @@ def test_machine_code_is_given_only_to_a_linker_that_reads_it():
 
 def test_options_reach_the_tool_that_reads_them():
     flags = split_options(["-DA=1", "--maxrregcount", "64", "-Xptxas=-O2,-v", "-lineinfo"], "90")
-    assert flags.linker == [
-        "-maxrregcount=64",
-        "-Xptxas=-O2",
-        "-Xptxas=-v",
-        "-lineinfo",
-        "-arch=sm_90",
-    ]
+    assert flags.tuning == ["-maxrregcount=64", "-Xptxas=-O2", "-Xptxas=-v"]
+    assert flags.linker == ["-lineinfo", "-arch=sm_90"]
+    assert {"-I", "arch"} < set(split_options(["-I", "arch"], "90").compiler)
     assert {"-DA=1", "-ftz=true"} < set(flags.compiler)
     assert "-ftz=true" not in split_options(["--ftz=false"], "90").compiler
-    source = "__global__ void f(void** out) { *out = malloc(8); }"
-    assert build(source, "90", ("-arch=sm_90a", "--maxrregcount=64", "-lineinfo"), ()).cubin
-    for option, cause in [("-arch=sm_80", "GPU is sm_90"), ("-dlto", "cannot be linked")]:
-        with pytest.raises(ValueError, match=cause):
-            build(source, "90", (option,), ())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert build(MALLOC, "90", ("-arch=sm_90a", "--maxrregcount=64", "-lineinfo"), ()).cubin
+    with pytest.raises(ValueError, match="cannot be linked"):
+        build(MALLOC, "90", ("-dlto",), ())
+
+
+@pytest.mark.parametrize("option", ["-arch=sm_80", "-rdc=false", "-maxrregcount=24"])
+def test_an_option_that_cannot_be_met_is_dropped_with_a_warning(option):
+    with pytest.warns(RuntimeWarning, match=f"ignores {option}"):
+        assert b"warpslab_default_heap" in build(MALLOC, "90", (option,), ()).cubin
+
+
+def test_an_untested_numba_keeps_the_plain_calls_and_is_not_patched():
+    program = """if True:
+        from importlib import metadata
+        real = metadata.version
+        metadata.version = lambda name: "0.31.0" if name == "numba-cuda" else real(name)
+        from warpslab.numba import *
+        from numba.cuda.dispatcher import _Kernel
+        print(bool(malloc), "warpslab" in _Kernel.launch.__module__)
+        from warpslab.numba import List"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.stdout == "True False\n"
+    assert "List needs numba-cuda 0.30.*, not 0.31.0" in result.stderr
+
+
+def test_numbas_arrays_stay_out_of_a_heap_with_a_set_size_or_a_reset(monkeypatch):
+    # Without the heaps that other tests have left open.
+    monkeypatch.setattr(warpslab._heap, "_heaps", weakref.WeakValueDictionary())
+    sized = [warpslab.Heap(8 << 20, device="cpu"), warpslab.Heap.over(np.empty(8 << 20, np.uint8))]
+    with monkeypatch.context() as patch:
+        patch.setenv("WARPSLAB_HEAP_BYTES", str(8 << 20))
+        sized.append(warpslab.Heap(device="cpu"))
+    older, newer = warpslab.Heap(device="cpu"), warpslab.Heap(device="cpu")
+    assert _heap_on("cpu") == (older, False)
+    older.reset_async()
+    assert _heap_on("cpu") == (newer, False)
+    newer.close()
+    assert _heap_on("cpu") == (None, False)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from cuda.bindings import nvjitlink, nvrtc
 
 from ._errors import Error
 from ._linking import device_code, include_dir
-from ._options import split_options
+from ._options import split_options, warn_ignored
 
 # The first release that reads the allocator's limit on its own registers.
 _LEAST_LINKER = (12, 9)
@@ -41,7 +41,16 @@ def build(code: str, arch: str, options: tuple[str, ...], names: tuple[str, ...]
         raise ValueError("the source, an option or a name holds a NUL character")
     flags = split_options(options, arch)
     ptx, symbols = _compile(code, flags.compiler, names)
-    return Program(_link(ptx, arch, flags.linker), symbols)
+    try:
+        cubin = _link(ptx, arch, flags.linker + flags.tuning)
+    except CompileError as error:
+        # As with a limit on registers that is below the allocator's needs.
+        if not flags.tuning:
+            raise
+        cubin = _link(ptx, arch, flags.linker)
+        reason = "\n".join(str(error).splitlines()[:2])
+        warn_ignored(" ".join(flags.tuning), f"the link failed with {reason}")
+    return Program(cubin, symbols)
 
 
 def _include_folders() -> list[Path]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import weakref
-from ctypes import byref, c_uint64, c_void_p
+from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import Any, Literal, NoReturn, SupportsIndex
 
 import numpy as np
@@ -24,7 +25,7 @@ from ._library import (
     Report,
     unsigned,
 )
-from ._modules import module_of
+from ._modules import call_driver, module_of
 from ._reports import Exhaustion, Statistics, parse_statistics
 
 _heaps: weakref.WeakValueDictionary[int, Heap] = weakref.WeakValueDictionary()
@@ -50,6 +51,13 @@ def _raw_stream(stream: Any) -> int | None:
     else:
         stream = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
     return None if stream is None else unsigned(stream, "stream")
+
+
+def _is_capturing(stream: int | None) -> bool:
+    status = c_int()
+    if stream:
+        call_driver("cuStreamIsCapturing", c_void_p(stream), byref(status))
+    return bool(status.value)
 
 
 class Heap:
@@ -118,6 +126,9 @@ class Heap:
         self._owner: Handle | None = Handle(options, buffer)
         self._device: int = options.device
         self._failures_seen = 0
+        # Whether Numba's arrays may come from it unasked: it has no limit, and is no arena.
+        self._may_lend = not (options.limit_bytes or os.environ.get("WARPSLAB_HEAP_BYTES"))
+        self._has_lent = False
         _heaps[next(_serial_numbers)] = self
 
     @property
@@ -251,7 +262,13 @@ class Heap:
         `stream` is a CuPy, PyTorch or Numba stream, or a raw handle. None is the default stream.
         A checked heap first waits for it.
         """
-        self._handle.call("reset_async", _raw_stream(stream))
+        handle, raw_stream = self._handle, _raw_stream(stream)
+        self._may_lend = False
+        # Numba's kernels on other streams may hold arrays here, unknown to the caller.
+        if self._has_lent and not _is_capturing(raw_stream):
+            handle.call("synchronize")
+            self._has_lent = False
+        handle.call("reset_async", raw_stream)
 
     def cpu_malloc(self, size: SupportsIndex) -> int:
         """Allocates from a heap on the CPU. Gives the chunk's address, or 0."""

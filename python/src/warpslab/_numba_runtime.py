@@ -32,14 +32,15 @@ __device__ void warpslab_free(void* chunk);
 """
 _RUNTIME = cuda.CUSource(_PRELUDE + NRT_LIBRARY.data, name=NRT_LIBRARY.name, nrt=True)
 
-_chosen: dict[int, weakref.ref[Heap]] = {}
+_chosen: dict[int | str, weakref.ref[Heap]] = {}
 _link_all, _launch = CUDACodeLibrary._link_all, _Kernel.launch
 
 
 def serve_arrays_from(heap: Heap) -> None:
     """Chooses the heap behind `np.empty` and its kin in kernels on its GPU, until it is closed.
 
-    Without a choice it is the GPU's oldest open heap, and with none open it is CUDA's own.
+    Without a choice it is the GPU's oldest open heap that grows, has no limit and has never been
+    reset. With no such heap it is CUDA's own.
     """
     if not isinstance(heap, Heap):
         raise TypeError(f"expected a warpslab.Heap, not {type(heap).__name__}")
@@ -48,10 +49,13 @@ def serve_arrays_from(heap: Heap) -> None:
     _chosen[heap.device] = weakref.ref(heap)
 
 
-def _heap_on(device: int) -> Heap | None:
+def _heap_on(device: int | str) -> tuple[Heap | None, bool]:
+    """The heap for arrays, and whether the user chose it."""
     candidates = [heap for heap in open_heaps() if heap.device == device]
     chosen = _chosen[device]() if device in _chosen else None
-    return chosen if chosen in candidates else next(iter(candidates), None)
+    if chosen in candidates:
+        return chosen, True
+    return next((heap for heap in candidates if heap._may_lend), None), False
 
 
 def _link_with_our_runtime(library: Any, *arguments: Any, **options: Any) -> None:
@@ -65,14 +69,14 @@ def _link_with_our_runtime(library: Any, *arguments: Any, **options: Any) -> Non
         library._linking_files = files
 
 
-def _bind(kernel: Any, heap: Heap | None, device: int) -> None:
+def _bind(kernel: Any, heap: Heap | None, device: int, is_chosen: bool) -> None:
     module = module_of(kernel._codelibrary.get_cufunc().kernel, device)
     try:
         address, size = variable(module, "warpslab_default_heap")
     except CudaError as error:
         if error.cuda_code != NOT_FOUND:
             raise
-        if heap is None:
+        if not is_chosen:
             return
         raise ValueError(
             "this kernel was compiled or cached before warpslab.numba was imported, so its arrays"
@@ -90,13 +94,16 @@ def _bind(kernel: Any, heap: Heap | None, device: int) -> None:
 def _launch_bound(kernel: Any, *arguments: Any, **options: Any) -> Any:
     if NRT_LIBRARY in kernel._codelibrary._linking_files:
         device = int(cuda.get_current_device().id)
-        heap = _heap_on(device)
+        heap, is_chosen = _heap_on(device)
         held_until_queued = heap and heap._handle
         bound = vars(kernel).setdefault("_warpslab_heaps", {})
         # A later heap may have the same handle, and is then bound already.
-        if (wanted := held_until_queued.ref if held_until_queued else 0) != bound.get(device, 0):
-            _bind(kernel, heap, device)
+        wanted = held_until_queued.ref if held_until_queued else 0, is_chosen
+        if wanted != bound.get(device, (0, False)):
+            _bind(kernel, heap, device, is_chosen)
             bound[device] = wanted
+        if heap and not is_chosen:
+            heap._has_lent = True
     return _launch(kernel, *arguments, **options)
 
 

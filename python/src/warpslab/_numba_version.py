@@ -1,17 +1,16 @@
-"""Refuses a Numba-CUDA whose internals we have not been tested with, and readies the others."""
+"""Says whether Numba-CUDA's internals are those we were tested with, and readies it."""
 
 from importlib import metadata
 
 import numpy as np
 
-_TESTED = "0.30."
+TESTED = "0.30."
 
 try:
-    _found = metadata.version("numba-cuda")
+    FOUND = metadata.version("numba-cuda")
 except metadata.PackageNotFoundError:
-    _found = "none"
-if not _found.startswith(_TESTED):
-    raise ImportError(f"warpslab.numba needs numba-cuda {_TESTED}*, and found {_found}")
+    FOUND = "an unknown release"
+IS_TESTED = FOUND.startswith(TESTED)
 
 # Numba-CUDA 0.30 compiles nothing without this alias, which NumPy 2.5 removed.
 vars(np).setdefault("row_stack", np.vstack)

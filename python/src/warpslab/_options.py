@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,12 @@ _ALSO_FOR_LINKER = {
 class Flags(NamedTuple):
     compiler: list[str]
     linker: list[str]
+    tuning: list[str]
+    """More for the linker, which the code can do without."""
+
+
+def warn_ignored(options: str, reason: str) -> None:
+    warnings.warn(f"warpslab ignores {options}: {reason}", RuntimeWarning, stacklevel=2)
 
 
 def split_options(options: Sequence[str], arch: str) -> Flags:
@@ -29,25 +36,32 @@ def split_options(options: Sequence[str], arch: str) -> Flags:
     if os.environ.get("CUPY_CUDA_COMPILE_WITH_DEBUG", "0") not in ("", "0"):
         options = [*options, "--device-debug"]
     compiler, linker, names, target = ["-rdc=true", "-default-device"], [], set(), arch
+    tuning: list[str] = []
     remaining = iter(options)
     for option in remaining:
-        name, value = [*re.split(r"[= ]", option.strip().lstrip("-"), maxsplit=1), ""][:2]
+        # Without a dash it is the value of the option before it, and has no name.
+        flag = re.fullmatch(r"-+([^= ]*)[= ]?(.*)", option.strip(), re.DOTALL)
+        name, value = flag.groups() if flag else ("", "")
         names.add(name)
         if name in _WITH_VALUE:
             value = value or next(remaining, "")
-        if name in _REFUSED or (name in _RELOCATABLE and value == "false"):
+        if name in _REFUSED:
             raise ValueError(f"with {option}, the code cannot be linked with the allocator")
-        if name in _ARCH:
-            if not (own := re.fullmatch(rf"(?:sm|compute)_({arch}[af]?)", value)):
-                raise ValueError(f"the options ask for {value}, but the heap's GPU is sm_{arch}")
-            target = own[1]
+        if name in _RELOCATABLE:
+            if value == "false":
+                warn_ignored(option, "only relocatable code can be linked with the allocator")
+        elif name in _ARCH:
+            if own := re.fullmatch(rf"(?:sm|compute)_({arch}[af]?)", value):
+                target = own[1]
+            else:
+                warn_ignored(f"-arch={value}", f"the heap's GPU is sm_{arch}")
         elif name in _PTXAS:
-            linker += [f"-Xptxas={flag}" for flag in re.split(r"[, ]+", value)]
+            tuning += [f"-Xptxas={part}" for part in re.split(r"[, ]+", value)]
         elif name == "maxrregcount":
-            linker.append(f"-maxrregcount={value}")
-        elif name not in _RELOCATABLE:
+            tuning.append(f"-maxrregcount={value}")
+        else:
             compiler.append(option)
             linker += [_ALSO_FOR_LINKER[name]] if name in _ALSO_FOR_LINKER else []
     if not names & _FLUSHING:
         compiler.append("-ftz=true")
-    return Flags([*compiler, f"-arch=compute_{target}"], [*linker, f"-arch=sm_{target}"])
+    return Flags([*compiler, f"-arch=compute_{target}"], [*linker, f"-arch=sm_{target}"], tuning)

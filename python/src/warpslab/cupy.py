@@ -34,8 +34,6 @@ class Module:
     `cupy.RawModule`: `name_expressions` lists the kernels that are not `extern "C"`.
     """
 
-    __slots__ = ("__weakref__", "_cooperative", "_heap", "_module", "_symbols")
-
     def __init__(
         self,
         heap: Heap,
