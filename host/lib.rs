@@ -62,7 +62,7 @@ pub use warpslab_device::HeapRef;
 /// For this package's command, tests and benchmarks. Any release may change it.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::inspect::{snapshot::Snapshot, validate};
+    pub use crate::inspect::{leases, snapshot::Snapshot, validate};
     pub use crate::units::Bytes;
     pub use crate::workloads::*;
 }

@@ -44,10 +44,11 @@ pub use sync::stack::Stack;
 #[doc(hidden)]
 pub mod internals {
     pub use crate::heap::RawHeap;
+    pub use crate::heap::gate::GateState;
     pub use crate::heap::upkeep::Settings;
     pub use crate::layout::{class, geometry, guard, log, mark, metadata, quarantine, slab, slot};
     pub use crate::platform::{LAYOUT_VERSION, Native, Platform, Update};
-    pub use crate::supply::{cache, growth};
+    pub use crate::supply::{cache, epoch, growth};
     pub use crate::sync::stack;
     pub use crate::sync::word::Word;
 }

@@ -97,7 +97,6 @@ fn taken_chunks(snapshot: &Snapshot, slab: u32) -> Result<Vec<Guarded>> {
     };
     let (bitmap, bytes) =
         (snapshot.bitmap(slab, descriptor.shape())?, class.chunk_bytes() as usize);
-    // An overflow may have set the bits past the last chunk.
     let indices = 0..(descriptor.shape().capacity as usize).min(bitmap.len() * 64);
     let taken = indices.filter(|index| bitmap[index / 64] >> (index % 64) & 1 != 0);
     Ok(taken.map(|index| Guarded { start: start + index * bytes, bytes }).collect())

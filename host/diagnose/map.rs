@@ -56,11 +56,13 @@ impl Heap {
 fn describe(snapshot: &Snapshot, slab: u32) -> (Use, Fill) {
     let (state, descriptor) = (snapshot.state(slab), snapshot.descriptor(slab));
     let (used_for, live, capacity) = match (state.role(), descriptor.class()) {
-        _ if state.needs_grant() && state.is_unclaimed() => (Use::Absent, 0, 0),
+        _ if state.needs_grant() && (state.is(Role::Absent) || snapshot.is_hollow(slab)) => {
+            (Use::Absent, 0, 0)
+        }
         (Role::Run, _) => (Use::Run, 1, 1),
         (Role::Chunks(_), Some(class)) => {
             let capacity = descriptor.shape().capacity;
-            (Use::Chunks(class.chunk_bytes()), state.count().min(capacity), capacity)
+            (Use::Chunks(class.chunk_bytes()), snapshot.live_chunks(slab).min(capacity), capacity)
         }
         _ => (Use::Unused, 0, 0),
     };

@@ -5,15 +5,17 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    ops::Range,
     sync::{RwLockWriteGuard, TryLockError},
 };
 
 use warpslab_device::internals::{
+    Native, Platform,
+    class::{CLASS_COUNT, Class},
     growth::Progress,
     mark::Mark,
     metadata::{Control, Entry, Header, WHOLE_SLABS},
     slab::State,
+    slot::Lease,
 };
 
 use super::{
@@ -21,7 +23,7 @@ use super::{
     granules::Releasable,
     growth::{Growth, lock},
 };
-use crate::{cuda::stream::Stream, device::column::Column, error::Result};
+use crate::{cuda::stream::Stream, device::column::Column, error::Result, inspect::leases::Leases};
 
 const WORD_BYTES: usize = size_of::<u64>();
 /// A request for growth waits for no more than this many granules to be unmapped.
@@ -41,6 +43,8 @@ struct Sample {
     /// The control words and the classes' headers, which hold the counters.
     counters: Vec<u64>,
     states: Vec<u64>,
+    /// The slots of each class, for each row and level in use.
+    slots: Vec<(Column, Vec<u64>)>,
 }
 
 impl Growth {
@@ -59,6 +63,7 @@ impl Growth {
         let sample = self.sample(&stream)?;
         let mut hasher = DefaultHasher::new();
         (sample.history, &sample.counters, &sample.states).hash(&mut hasher);
+        sample.slots.iter().for_each(|(_, words)| words.hash(&mut hasher));
         if fingerprint.replace(hasher.finish()) == *fingerprint {
             self.withdraw(&stream, sample, self.cache_cap_bytes(), u64::MAX)?;
         }
@@ -96,7 +101,49 @@ impl Growth {
         let (counters, states) = unsafe {
             (counters.read(stream, 0..words as u32)?, self.states().read(stream, slabs)?)
         };
-        Ok(Sample { history, granules, counters, states })
+        let depth_of =
+            |class| counters[(top - self.layout.header(class, Header::Depth).get()) / WORD_BYTES];
+        let depth = (0..CLASS_COUNT).map(Class).map(depth_of).max().unwrap_or(0);
+        let slots = self.read_slots(stream, depth.min(self.layout.slot_levels().into()) as u32)?;
+        Ok(Sample { history, granules, counters, states, slots })
+    }
+
+    /// The slots of the first `depth` levels, where any has chunks.
+    fn read_slots(&self, stream: &Stream, depth: u32) -> Result<Vec<(Column, Vec<u64>)>> {
+        let (rows, mut slots) = (self.layout.slot_rows(), Vec::new());
+        let top = |row, level| self.layout.slot(Class(0), row, level).get();
+        // The first levels lie together, and so do the others.
+        for levels in [0..depth.min(1), 1..depth].into_iter().filter(|levels| !levels.is_empty()) {
+            let index = |row, level| (top(0, levels.start) - top(row, level)) / WORD_BYTES;
+            let region = Column { top: top(0, levels.start) as u64, pitch: WORD_BYTES };
+            let length = index(rows - 1, levels.end - 1) as u32 + CLASS_COUNT;
+            // SAFETY: this is metadata of this heap.
+            let words = unsafe { region.read(stream, 0..length) }?;
+            for (row, level) in
+                (0..rows).flat_map(|row| levels.clone().map(move |level| (row, level)))
+            {
+                let words = &words[index(row, level)..][..CLASS_COUNT as usize];
+                if words.iter().any(|&word| Lease(word).has_chunks()) {
+                    slots.push((
+                        Column { top: top(row, level) as u64, pitch: WORD_BYTES },
+                        words.to_vec(),
+                    ));
+                }
+            }
+        }
+        Ok(slots)
+    }
+
+    /// What those of the leases in `slots` hold for which `counts` is true.
+    fn leases(&self, slots: &[(Column, Vec<u64>)], counts: fn(Lease) -> bool) -> Leases {
+        let leases = slots
+            .iter()
+            .flat_map(|(_, words)| (0..).map(Class).zip(words.iter().copied().map(Lease)));
+        Leases::new(
+            self.layout,
+            Native::TABLE_BITMAP_WORDS,
+            leases.filter(|&(_, lease)| counts(lease)),
+        )
     }
 
     /// Unmaps up to about `wanted` bytes of unused granules, but not the lowest `spared` bytes of them.
@@ -112,6 +159,10 @@ impl Growth {
         let (span, mark) =
             (lowest.slabs.start..highest.slabs.end, Mark::closed_after(history.exchange));
 
+        for (column, _) in &sample.slots {
+            // SAFETY: these are the heap's slots, whose lowest byte is the host's to write.
+            unsafe { column.set_byte(stream, 0..CLASS_COUNT, 0, Lease::RECALL) }?;
+        }
         for stretch in chosen.chunk_by(|granule, next| granule.index + 1 == next.index) {
             let slabs = stretch[0].slabs.start..stretch[stretch.len() - 1].slabs.end;
             // SAFETY: these are the heap's states, whose mark is the host's to write.
@@ -119,10 +170,15 @@ impl Growth {
         }
         // SAFETY: as above.
         let states = unsafe { self.states().read(stream, span.clone()) }?;
+        // After the states: a lease only shrinks, so one that is still recalled had at least this then.
+        let recalled =
+            self.leases(&self.read_slots(stream, self.layout.slot_levels())?, Lease::is_recalled);
         // A granule that a kernel got to first keeps its memory, and a grant reopens its slabs.
         chosen.retain(|granule| {
-            let slabs = granule.slabs.start - span.start..granule.slabs.end - span.start;
-            all(&states, &slabs, |state| state.is_unclaimed() && state.mark() == mark)
+            granule.slabs.clone().all(|slab| {
+                let state = State(states[(slab - span.start) as usize]);
+                state.holds_only(recalled.of(slab).chunks) && state.mark() == mark
+            })
         });
 
         let mut returned = 0;
@@ -138,8 +194,11 @@ impl Growth {
 
     /// The granules to give back, lowest first.
     fn choose(&self, sample: &Sample, mut spared: u64, wanted: u64) -> Vec<Releasable> {
+        let leases = self.leases(&sample.slots, |_| true);
+        let is_unused =
+            |slab: u32| State(sample.states[slab as usize]).holds_only(leases.of(slab).chunks);
         let unused: Vec<_> = (sample.granules.iter())
-            .filter(|granule| all(&sample.states, &granule.slabs, State::is_unclaimed))
+            .filter(|granule| granule.slabs.clone().all(is_unused))
             .skip_while(|granule| {
                 spared.checked_sub(granule.bytes).map(|left| spared = left).is_some()
             })
@@ -193,8 +252,4 @@ impl Growth {
         let [top, next] = [0, 1].map(|slab| self.layout.entry(slab, Entry::State).get());
         Column { top: top as u64, pitch: top - next }
     }
-}
-
-fn all(states: &[u64], slabs: &Range<u32>, holds: impl Fn(State) -> bool) -> bool {
-    states[slabs.start as usize..slabs.end as usize].iter().all(|&state| holds(State(state)))
 }

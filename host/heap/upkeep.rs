@@ -9,6 +9,7 @@ use std::{
 use warpslab_device::internals::{
     growth::Progress,
     metadata::{Control, Entry},
+    slab::State,
 };
 
 use super::{
@@ -166,9 +167,9 @@ impl Heap {
         let edited = unsafe {
             self.image.download(&self.device).and_then(|()| {
                 // Relaxed: this thread alone uses the image.
-                slabs
-                    .clone()
-                    .for_each(|slab| self.image.entry(slab, Entry::ZeroTail).store(0, Relaxed));
+                slabs.clone().for_each(|slab| {
+                    _ = self.image.entry(slab, Entry::State).fetch_and(!State::LAST_CLASS, Relaxed)
+                });
                 self.image.upload(&self.device)
             })
         };

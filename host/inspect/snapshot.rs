@@ -10,7 +10,10 @@ use warpslab_device::internals::{
     slab::{Descriptor, Role, State},
 };
 
-use super::validate::{HeapWords, validate};
+use super::{
+    leases::Leases,
+    validate::{HeapWords, validate},
+};
 use crate::{
     cuda::stream::Stream,
     error::{Error, Result},
@@ -29,6 +32,7 @@ pub struct Snapshot<'heap> {
     layout: Layout,
     /// In order of address.
     metadata: Vec<u64>,
+    leases: Leases,
 }
 
 impl Heap {
@@ -76,11 +80,19 @@ impl<'heap> Snapshot<'heap> {
     fn take(heap: &'heap Heap, stream: Option<&'heap Stream>) -> Result<Self> {
         let (geometry, layout) = (heap.geometry(), Layout(heap.raw_ref()));
         let _slabs_stay = heap.keep_slabs();
-        let mut snapshot =
-            Self { heap, stream, _slabs_stay, geometry, layout, metadata: Vec::new() };
+        let mut snapshot = Self {
+            heap,
+            stream,
+            _slabs_stay,
+            geometry,
+            layout,
+            metadata: Vec::new(),
+            leases: Leases::default(),
+        };
         let (start, bytes) = (layout.base() - geometry.metadata_bytes(), geometry.metadata_bytes());
         // SAFETY: this is the metadata.
         snapshot.metadata = unsafe { snapshot.read_words(start, bytes / WORD_BYTES) }?;
+        snapshot.leases = Leases::read(layout, Native::TABLE_BITMAP_WORDS, |at| snapshot.word(at));
         Ok(snapshot)
     }
 
@@ -126,6 +138,17 @@ impl<'heap> Snapshot<'heap> {
         State(self.word(self.layout.entry(slab, Entry::State)))
     }
 
+    /// How many of the chunks that a slab counts are live, and not still in a slot.
+    pub fn live_chunks(&self, slab: u32) -> u32 {
+        self.state(slab).count().saturating_sub(self.leases.of(slab).chunks)
+    }
+
+    /// Whether a slab has no live chunk and its contents may be gone, so that they must not be read.
+    pub fn is_hollow(&self, slab: u32) -> bool {
+        let state = self.state(slab);
+        state.is_marked() && state.holds_only(self.leases.of(slab).chunks)
+    }
+
     /// A slab's descriptor.
     pub fn descriptor(&self, slab: u32) -> Descriptor {
         Descriptor(self.word(self.layout.descriptor(slab)))
@@ -136,7 +159,7 @@ impl<'heap> Snapshot<'heap> {
         (0..self.geometry.slab_count()).map(|slab| (slab, self.state(slab)))
     }
 
-    /// The bitmap of a slab of this shape: chunk `i` has bit `i % 64` of word `i / 64`. It is empty
+    /// The live chunks of a slab of this shape: chunk `i` has bit `i % 64` of word `i / 64`. It is empty
     /// if the slab is absent or hollow, or no slab can have that shape.
     pub fn bitmap(&self, slab: u32, shape: Shape) -> Result<Vec<u64>> {
         let count = shape.bitmap_words() as usize;
@@ -144,7 +167,7 @@ impl<'heap> Snapshot<'heap> {
             true => self.geometry.slab_bytes() / WORD_BYTES,
             false => Native::TABLE_BITMAP_WORDS as usize,
         };
-        if count > room || self.state(slab).is(Role::Absent) || self.state(slab).is_hollow() {
+        if count > room || self.state(slab).is(Role::Absent) || self.is_hollow(slab) {
             return Ok(Vec::new());
         }
         let start = self.layout.bitmap_end(slab, shape) - count * WORD_BYTES;
@@ -154,6 +177,14 @@ impl<'heap> Snapshot<'heap> {
             false => self.metadata[self.index_of(start)..][..count].to_vec(),
         };
         words.reverse();
+        if !self.state(slab).polarity() {
+            words.iter_mut().for_each(|word| *word = !*word);
+        }
+        for index in self.leases.of(slab).fresh.chain(shape.capacity..64 * count as u32) {
+            if let Some(word) = words.get_mut(index as usize / 64) {
+                *word &= !(1 << (index % 64));
+            }
+        }
         Ok(words)
     }
 

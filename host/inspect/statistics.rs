@@ -132,8 +132,7 @@ impl Heap {
     }
 }
 
-/// The kernels keep no counts of their own: a slab's state has its live chunks, and its cursor
-/// has the allocations that are not yet in its class's header.
+/// The kernels count chunks when they lease them, so what is still in a slot comes off.
 fn tabulate(snapshot: &Snapshot) -> (Vec<ClassStatistics>, RunStatistics) {
     let unused_row = |class: Class| ClassStatistics {
         chunk_bytes: class.chunk_bytes().into(),
@@ -156,13 +155,14 @@ fn tabulate(snapshot: &Snapshot) -> (Vec<ClassStatistics>, RunStatistics) {
             Role::Chunks(class) => {
                 // A kernel that wrote out of bounds can leave any class here.
                 let Some(row) = classes.get_mut(class.0 as usize) else { continue };
-                row.allocations = row.allocations.wrapping_add(state.cursor());
-                if state.is_hollow() {
+                let live = snapshot.live_chunks(slab);
+                row.allocations = row.allocations.wrapping_sub((state.count() - live).into());
+                if snapshot.is_hollow(slab) {
                     continue;
                 }
                 row.slabs += 1;
                 row.capacity += u64::from(descriptor.shape().capacity);
-                row.live_chunks += u64::from(state.count());
+                row.live_chunks += u64::from(live);
             }
         }
     }

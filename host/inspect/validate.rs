@@ -2,17 +2,19 @@
 
 use std::fmt;
 
+use warpslab_device::internals::GateState;
 use warpslab_device::internals::cache::shard_count;
 use warpslab_device::internals::class::{Class, Shape};
+use warpslab_device::internals::epoch::LOW_FIELD as EPOCH_LOW_FIELD;
 use warpslab_device::internals::geometry::Geometry;
 use warpslab_device::internals::metadata::{Address, Control, Entry, Header, Layout, WHOLE_SLABS};
 use warpslab_device::internals::slab::{Descriptor, Role, State};
-use warpslab_device::internals::slot::{Delivery, Offer};
+use warpslab_device::internals::slot::Lease;
 use warpslab_device::internals::stack::{END, Head};
 
+use super::leases::{Leases, slots};
+
 const WORD_BYTES: usize = 8;
-/// The part of the epoch, and of a stored refusal, that is not the version.
-const EPOCH_LOW_FIELD: u64 = (1 << 24) - 1;
 
 /// The first contradiction that the validator found in a heap.
 ///
@@ -88,18 +90,20 @@ pub fn validate<M: HeapWords>(
     let states = (0..geometry.slab_count())
         .map(|slab| State(memory.word(layout.entry(slab, Entry::State).get())))
         .collect();
+    let leases = Leases::read(layout, table_bitmap_words, |address| memory.word(address.get()));
     let mut validator =
-        Validator { memory, layout, table_bitmap_words, states, census: Census::default() };
+        Validator { memory, layout, table_bitmap_words, states, leases, census: Census::default() };
+    validator.check_slots()?;
     validator.check_slabs()?;
     validator.check_unused_slabs()?;
     validator.check_counters()?;
     for class in validator.classes() {
-        validator.check_hints(class)?;
+        validator.check_list(class)?;
     }
     for class in validator.classes().chain([WHOLE_SLABS]) {
         validator.check_refusal(class)?;
-        let retired = validator.read(layout.header(class, Header::Allocations));
-        validator.census.allocations = validator.census.allocations.wrapping_add(retired);
+        let leased = validator.read(layout.header(class, Header::Allocations));
+        validator.census.allocations = validator.census.allocations.wrapping_add(leased);
     }
     Ok(validator.census)
 }
@@ -109,10 +113,40 @@ struct Validator<'a, M> {
     layout: Layout,
     table_bitmap_words: u32,
     states: Vec<State>,
+    leases: Leases,
     census: Census,
 }
 
 impl<M: HeapWords> Validator<'_, M> {
+    /// No slot waits for a fetcher, and each lease is of its own class's slabs, where a drain of the
+    /// gate finds it.
+    fn check_slots(&self) -> Result<(), M::Error> {
+        let is_drained = GateState(self.control(Control::Gate)).is_drained();
+        for (class, level, address) in slots(self.layout) {
+            let lease = Lease(self.read(address));
+            ensure!(lease.waiting() == 0, "a slot of {class:?} waits for its fetcher");
+            if !lease.has_chunks() {
+                continue;
+            }
+            let depth = self.read(self.layout.header(class, Header::Depth));
+            ensure!(
+                !is_drained && u64::from(level) < depth,
+                "a slot of {class:?} has a lease that no search would find"
+            );
+            for (slab, _) in lease.parts(self.shape(class).capacity) {
+                let state =
+                    self.states.get(slab as usize).filter(|state| state.is(Role::Chunks(class)));
+                ensure!(
+                    state.is_some_and(|state| {
+                        !lease.is_recycled() || lease.polarity() == state.polarity()
+                    }),
+                    "a slot of {class:?} leases slab {slab}, which is not as it says"
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Every slab's state agrees with its descriptor and bitmaps, and runs do not overlap.
     fn check_slabs(&mut self) -> Result<(), M::Error> {
         let mut run_end = 0;
@@ -150,67 +184,50 @@ impl<M: HeapWords> Validator<'_, M> {
         Ok(())
     }
 
-    /// A slab with a class has one set bit for each chunk that it counts.
+    /// A slab with a class has a taken bit for each chunk that it counts, apart from those of
+    /// recycled leases. It is not empty, or it would have been retired.
     fn check_chunks(&mut self, slab: u32, class: Class) -> Result<(), M::Error> {
         let (state, shape) = (self.states[slab as usize], self.shape(class));
-        let size = class.chunk_bytes();
-        let bitmap = if shape.bitmap_in_slab {
-            self.check_table_bitmap_is_clear(slab)?;
-            if state.is_hollow() { Vec::new() } else { self.tail(slab, shape.bitmap_words())? }
-        } else {
-            self.table_bitmap(slab)
-        };
-        let set: u32 = bitmap.iter().map(|word| word.count_ones()).sum();
+        let (size, leased) = (class.chunk_bytes(), self.leases.of(slab));
         ensure!(
-            set == state.count(),
-            "slab {slab} counts {} live chunks of {size} bytes, but its bitmap has {set}",
-            state.count()
+            (leased.chunks.max(1)..=shape.capacity).contains(&state.count()),
+            "slab {slab} counts {} chunks of {size} bytes, and slots hold {}",
+            state.count(),
+            leased.chunks
         );
-        let highest =
-            (0..).zip(&bitmap).filter_map(|(i, word)| Some(64 * i + word.checked_ilog2()?));
-        ensure!(
-            highest.last().is_none_or(|bit| bit < shape.capacity),
-            "the bitmap of slab {slab} has a bit beyond its {} chunks",
-            shape.capacity
-        );
-        ensure!(
-            self.zero_tail(slab) <= shape.tail_words().into(),
-            "slab {slab} takes bytes of its chunks to be zero"
-        );
-        self.census.live_chunks += u64::from(set);
-        self.census.live_bytes += u64::from(set) * u64::from(size);
-        self.census.allocations = self.census.allocations.wrapping_add(state.cursor());
+        let live = state.count() - leased.chunks;
+        if !state.is_marked() {
+            let bitmap = self.taken_bits(slab, shape)?;
+            let is_taken = |index: u32| bitmap[index as usize / 64] >> (index % 64) & 1 != 0;
+            ensure!(
+                leased.fresh.clone().all(is_taken),
+                "slab {slab} has a free chunk in a fresh lease"
+            );
+            let taken = count_ones(&bitmap) - leased.fresh.len() as u32;
+            ensure!(
+                taken == live,
+                "slab {slab} counts {live} live chunks of {size} bytes, but its bitmap has {taken}"
+            );
+        }
+        self.census.live_chunks += u64::from(live);
+        self.census.live_bytes += u64::from(live) * u64::from(size);
+        self.census.allocations = self.census.allocations.wrapping_sub(leased.chunks.into());
         Ok(())
     }
 
-    /// Any other slab has no count, and is zero wherever its next class would rely on that.
+    /// Any other slab has no count, and its bitmap is as its next class would take it to be.
     fn check_classless(&self, slab: u32) -> Result<(), M::Error> {
         let state = self.states[slab as usize];
         let role = state.role();
-        ensure!(
-            state.count() == 0 && state.cursor() == 0 && !state.has(State::ACTIVE),
-            "slab {slab} is {role:?}, but its state is {:#x}",
-            state.0
-        );
-        self.check_table_bitmap_is_clear(slab)?;
-        let words = self.zero_tail(slab);
-        if words != 0 && !(role == Role::Unused && state.is_hollow()) {
-            let fits = words <= (1 << self.layout.slab_shift()) / WORD_BYTES as u64;
+        ensure!(state.count() == 0, "slab {slab} is {role:?}, but its state is {:#x}", state.0);
+        if let Some(class) = state.last_class().filter(|_| !state.is_marked()) {
+            let shape = self.shape(class.min(self.largest_class()));
             ensure!(
                 role == Role::Unused
-                    && fits
-                    && self.tail(slab, words as u32)?.iter().all(|&word| word == 0),
-                "slab {slab} is {role:?}, and its last {words} words are wrongly taken to be zero"
+                    && count_ones(&self.taken_bits(slab, shape)?) == shape.capacity,
+                "slab {slab} is {role:?}, and is wrongly taken to have a bitmap for {class:?}"
             );
         }
-        Ok(())
-    }
-
-    fn check_table_bitmap_is_clear(&self, slab: u32) -> Result<(), M::Error> {
-        ensure!(
-            self.table_bitmap(slab).iter().all(|&word| word == 0),
-            "slab {slab} has bits set in a bitmap that it does not use"
-        );
         Ok(())
     }
 
@@ -284,19 +301,19 @@ impl<M: HeapWords> Validator<'_, M> {
             );
         }
         ensure!(self.control(Control::Epoch) & EPOCH_LOW_FIELD == 0, "a free is still under way");
+        let gate = GateState(self.control(Control::Gate));
+        ensure!(!gate.has_movers() && !gate.has_keepers(), "a request is still under way");
         Ok(())
     }
 
-    /// Hints may be stale, but name only slabs of this heap.
-    fn check_hints(&self, class: Class) -> Result<(), M::Error> {
-        self.members(class)?;
-        for row in 0..self.layout.slot_rows() {
-            for batch in 0..self.layout.ring_len() {
-                let delivery = Delivery(self.read(self.layout.ring(class, row, batch)));
-                if let Offer::Slab(slab) = delivery.offer() {
-                    ensure!(slab < self.slab_count(), "{class:?} offers no such slab: {slab}");
-                }
-            }
+    /// Every roomy slab is listed, so that no search of the table is needed to find it.
+    fn check_list(&self, class: Class) -> Result<(), M::Error> {
+        let (listed, shape) = (self.members(class)?, self.shape(class));
+        for (slab, state) in (0..).zip(&self.states) {
+            ensure!(
+                !state.is_roomy(class, shape) || listed.binary_search(&slab).is_ok(),
+                "slab {slab} has room for {class:?}, but is not listed"
+            );
         }
         Ok(())
     }
@@ -308,6 +325,10 @@ impl<M: HeapWords> Validator<'_, M> {
         if slabs == 0 || refusal & !EPOCH_LOW_FIELD != self.control(Control::Epoch) {
             return Ok(());
         }
+        ensure!(
+            GateState(self.control(Control::Gate)).is_drained(),
+            "requests for {class:?} are refused although slots may have room"
+        );
         let has_room = |state: &State| match state.role() {
             Role::Absent | Role::Run => false,
             _ if state.needs_grant() => false,
@@ -326,6 +347,12 @@ impl<M: HeapWords> Validator<'_, M> {
         let mut members = Vec::new();
         for first in (0..self.slab_count()).step_by(64) {
             let mut bits = self.read(self.layout.set_word(class, first));
+            ensure!(
+                bits == 0
+                    || self.read(self.layout.summary_word(class, first)) >> (first / 64 % 64) & 1
+                        != 0,
+                "the summary of the set of {class:?} hides the slabs from {first}"
+            );
             while bits != 0 {
                 members.push(first + bits.trailing_zeros());
                 bits &= bits - 1;
@@ -341,24 +368,20 @@ impl<M: HeapWords> Validator<'_, M> {
         Ok(members)
     }
 
-    /// The bitmap words in a slab's table entry, first word first.
-    fn table_bitmap(&self, slab: u32) -> Vec<u64> {
-        let end = self.layout.bitmap_end(slab, Shape { capacity: 0, bitmap_in_slab: false });
-        // A slab of under 64 bytes keeps its one word here on any platform.
-        let words = 1..=self.table_bitmap_words.max(1) as usize;
-        words.map(|word| self.memory.word(end - word * WORD_BYTES)).collect()
-    }
-
-    /// The last `words` words of a slab, from its end downwards as a bitmap runs.
-    fn tail(&self, slab: u32, words: u32) -> Result<Vec<u64>, M::Error> {
-        let start = self.layout.slab_start(slab + 1) - words as usize * WORD_BYTES;
-        let mut tail = self.memory.slab_words(start, words as usize)?;
-        tail.reverse();
-        Ok(tail)
-    }
-
-    fn zero_tail(&self, slab: u32) -> u64 {
-        self.read(self.layout.entry(slab, Entry::ZeroTail)).saturating_sub(1)
+    /// A slab's bitmap, first word first, with a bit set for each taken chunk.
+    fn taken_bits(&self, slab: u32, shape: Shape) -> Result<Vec<u64>, M::Error> {
+        let count = shape.bitmap_words() as usize;
+        let start = self.layout.bitmap_end(slab, shape) - count * WORD_BYTES;
+        let mut words = match shape.bitmap_in_slab {
+            true => self.memory.slab_words(start, count)?,
+            false => (0..count).map(|word| self.memory.word(start + word * WORD_BYTES)).collect(),
+        };
+        words.reverse();
+        let flip = if self.states[slab as usize].polarity() { 0 } else { u64::MAX };
+        for (first, word) in (0..).step_by(64).zip(&mut words) {
+            *word = (*word ^ flip) & u64::MAX >> (64 - (shape.capacity - first).min(64));
+        }
+        Ok(words)
     }
 
     fn classes(&self) -> impl Iterator<Item = Class> + use<M> {
@@ -385,4 +408,8 @@ impl<M: HeapWords> Validator<'_, M> {
     fn read(&self, address: Address) -> u64 {
         self.memory.word(address.get())
     }
+}
+
+fn count_ones(words: &[u64]) -> u32 {
+    words.iter().map(|word| word.count_ones()).sum()
 }

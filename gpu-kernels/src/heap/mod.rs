@@ -4,12 +4,13 @@
 //! |---|---|
 //! | this one | the calls that users make |
 //! | `allocate`, `release` | the paths of `malloc` and `free` that a group takes together |
-//! | `bitmap` | claiming and clearing chunks' bits |
+//! | `slot` | the word that holds a lease: drawing from it, replacing it, taking it back |
+//! | `demand`, `fetch` | deciding what lease a slot needs, and making it |
 //! | `slab` | reserving from a slab, and its life from opening to retirement |
-//! | `refill` | tickets, and fetching a slab for each batch of them |
+//! | `bitmap` | which of a slab's chunks are free |
 //! | `run` | chunks of more than half a slab |
 //! | `search` | finding room in the slab table when the hints show none |
-//! | `refusal` | deciding that there is none |
+//! | `gate`, `refusal` | deciding that there is none |
 //! | `diagnose` | checked heaps, and telling the host what went wrong |
 //! | `upkeep` | what the heap's owner does: format, add and remove slabs |
 //!
@@ -18,20 +19,22 @@
 
 mod allocate;
 mod bitmap;
+mod demand;
 mod diagnose;
-mod refill;
+mod fetch;
+pub mod gate;
 mod refusal;
 mod release;
 mod run;
 mod search;
 mod slab;
+mod slot;
 pub mod upkeep;
 
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::Relaxed;
 
 use self::diagnose::Terms;
-use crate::layout::class::{Class, MIN_CHUNK_BYTES, Shape};
+use crate::layout::class::MIN_CHUNK_BYTES;
 use crate::layout::metadata::Layout;
 use crate::layout::slab::Descriptor;
 use crate::platform::Platform;
@@ -181,16 +184,11 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     fn describe(self, address: usize) -> (u32, u32, Descriptor) {
         match self.layout().locate(address) {
-            // Relaxed: it was written before the chunk was handed out, and stays until it is freed.
+            // It was written before the chunk was handed out, and stays until it is freed.
             Some((slab, offset)) => {
-                (slab, offset, Descriptor(self.metadata.descriptor(slab).load(Relaxed)))
+                (slab, offset, Descriptor(self.metadata.descriptor(slab).load_settled()))
             }
             None => (0, 0, Descriptor::NONE),
         }
-    }
-
-    #[inline(always)]
-    fn shape(self, class: Class) -> Shape {
-        class.shape(self.layout().slab_shift(), P::TABLE_BITMAP_WORDS)
     }
 }

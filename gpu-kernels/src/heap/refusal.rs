@@ -1,29 +1,27 @@
 //! Deciding that a heap has no room, and remembering it.
 //!
 //! A request gets null when a search of the whole slab table found no room and none appeared
-//! meanwhile. To know that, the search sets a `SEEN` flag on each slab that it relies on. Whoever
-//! drops a count so that a flag stops being true advances the heap's epoch, as does freeing a run
-//! or adding slabs. A refusal is stored with its epoch, and while that stands, further requests are
-//! refused without a search.
+//! meanwhile. To know that, the search drains the [gate](super::gate) and sets a `SEEN` flag on each
+//! slab that it relies on. Whoever drops a count so that a flag stops being true advances the
+//! [epoch](crate::supply::epoch), as does freeing a run, adding slabs or opening the gate. A refusal
+//! is stored with its epoch, and while that stands, further requests are refused without a search.
 //!
 //! A refusal in a heap that has slabs without memory saves the search, but not the question to the
 //! host: memory that it denied a moment ago may be free now.
 //!
-//! The epoch word has a wrapping version in its top 40 bits, and in the low 24 the number of
-//! threads that are clearing flags. A stored refusal has the same version, in bit 20 whether growth
-//! would help, and in the low 20 bits the number of consecutive slabs that could not be had.
+//! A stored refusal has the epoch's version, in bit 20 whether growth would help, and in the low 20
+//! bits the number of consecutive slabs that could not be had.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
 use crate::layout::class::Class;
 use crate::layout::log::Cause;
 use crate::layout::metadata::{Control, Header};
 use crate::platform::Platform;
+use crate::supply::epoch::LOW_FIELD;
 use crate::supply::growth::{Growth, Progress};
 
-const NEXT_VERSION: u64 = 1 << 24;
-const LOW_FIELD: u64 = NEXT_VERSION - 1;
 const MAY_GROW: u64 = 1 << 20;
 
 /// The pause before a refusal is final: about 4 microseconds on a GPU. A stale group's addition
@@ -75,18 +73,27 @@ impl<P: Platform> RawHeap<P> {
         after_growth: Option<T>,
         search: impl Fn(bool) -> Search<T>,
     ) -> Option<T> {
-        // The flags slow `free` down, so they wait until the heap has failed to grow.
-        let (mut witness, mut asked) = (false, false);
+        // The gate and the flags slow every call down, so they wait until the heap has failed to grow.
+        let gate = self.metadata.gate();
+        let (mut witness, mut asked, mut keeps_gate) = (false, false, false);
         let (mut attempt, mut at_first) = (0, None);
-        while attempt < P::REFUSAL_PATIENCE {
-            if self.refusal_stands(class, slabs) {
-                return None;
+        let result = loop {
+            if attempt == P::REFUSAL_PATIENCE {
+                self.note_cause(Cause::Stalled);
+                break None;
             }
-            let epoch = self.epoch();
+            if self.refusal_stands(class, slabs) {
+                break None;
+            }
+            if witness && !core::mem::replace(&mut keeps_gate, true) {
+                gate.keep();
+            }
+            let is_drained = !witness || gate.drain();
+            let epoch = self.metadata.epoch().read();
             let progress = self.metadata.growth_progress();
             if after_growth.is_some() {
                 if progress.grew_since(*at_first.get_or_insert(progress)) {
-                    return after_growth;
+                    break after_growth;
                 }
                 // A search now would find the new slabs.
                 if progress.adding() && attempt < P::REFUSAL_PATIENCE / 4 {
@@ -96,10 +103,10 @@ impl<P: Platform> RawHeap<P> {
                 }
             }
             let lack = match search(witness) {
-                Search::Found(room) => return Some(room),
+                Search::Found(room) => break Some(room),
                 Search::Missed(lack) => lack,
             };
-            let settled = !lack.in_transit && !progress.adding();
+            let settled = is_drained && !lack.in_transit && !progress.adding();
             // Room in transit gets a few turns to arrive before the heap grows instead.
             let patient =
                 if progress.adding() { P::REFUSAL_PATIENCE / 2 } else { P::REFUSAL_PATIENCE / 64 };
@@ -112,27 +119,30 @@ impl<P: Platform> RawHeap<P> {
                 continue;
             }
             if settled && self.confirm_refusal(class, slabs, epoch, lack) {
-                return None;
+                break None;
             }
             witness &= self.metadata.growth_progress().exchange() == progress.exchange();
             P::pause(attempt);
             attempt += 1;
+        };
+        if keeps_gate {
+            gate.release();
         }
-        self.note_cause(Cause::Stalled);
-        None
+        result
     }
 
     /// Whether a request for `slabs` or fewer was refused, no room has appeared since, and the heap
     /// still cannot grow.
     #[inline(never)]
     pub(super) fn refusal_stands(self, class: Class, slabs: u32) -> bool {
-        // Pairs with the release in `withdraw_refusals`: if our own `free` found the flag cleared
+        // Pairs with the release in `Slab::settle`: if our own `free` found the flag cleared
         // already, we see the epoch of the thread that cleared it.
         P::acquire_fence();
         // Relaxed: a stale refusal has an older epoch.
         let refusal = self.metadata.header(class, Header::Refusal).load(Relaxed);
         let refused = (refusal & (MAY_GROW - 1)) as u32;
-        if !(self.epoch() == refusal & !LOW_FIELD && (1..=slabs).contains(&refused)) {
+        if !(self.metadata.epoch().read() == refusal & !LOW_FIELD && (1..=slabs).contains(&refused))
+        {
             return false;
         }
         refusal & MAY_GROW == 0 || !self.grow_after_refusal(class, refusal)
@@ -145,30 +155,8 @@ impl<P: Platform> RawHeap<P> {
         // Relaxed: a hint, since a grant from anywhere voids the refusal.
         let start = self.metadata.header(class, Header::GrowthStart).load(Relaxed) as u32;
         progress.adding()
-            || self.epoch() != refusal & !LOW_FIELD
+            || self.metadata.epoch().read() != refusal & !LOW_FIELD
             || self.grow(progress, start, (refusal & (MAY_GROW - 1)) as u32)
-    }
-
-    /// Voids all refusals, and clears the `SEEN` flags of `slab` that are no longer true.
-    ///
-    /// No refusal stands or is stored between the two changes of the epoch, since one could rely
-    /// on a flag that is about to go.
-    #[inline(always)]
-    pub(super) fn withdraw_refusals(self, slab: u32, flags: u64) {
-        let epoch = self.metadata.control(Control::Epoch);
-        // Relaxed: the release below publishes it.
-        epoch.add(1, Relaxed);
-        // Release: pairs with the fence in `refusal_stands`.
-        self.metadata.state(slab).clear_bits(flags, Release);
-        // Release: pairs with the acquire in `epoch`, so that a later search sees the room.
-        epoch.add(NEXT_VERSION - 1, Release);
-    }
-
-    /// Voids all refusals, after slabs have become unused without their count dropping.
-    #[inline(always)]
-    pub(super) fn advance_epoch(self) {
-        // Release: pairs with the acquire in `epoch`, so that a later search sees the slabs.
-        self.metadata.control(Control::Epoch).add(NEXT_VERSION, Release);
     }
 
     /// Stores a refusal, unless the epoch has moved on from the one read before the search.
@@ -177,7 +165,7 @@ impl<P: Platform> RawHeap<P> {
         P::pause(CONFIRMATION_PAUSE);
         // As in `refusal_stands`, for the flags that the search found cleared.
         P::acquire_fence();
-        let confirmed = epoch & LOW_FIELD == 0 && self.epoch() == epoch;
+        let confirmed = epoch & LOW_FIELD == 0 && self.metadata.epoch().read() == epoch;
         if confirmed {
             let mut refusal = epoch | u64::from(slabs);
             if let Some(start) = lack.growth_start() {
@@ -193,7 +181,7 @@ impl<P: Platform> RawHeap<P> {
 
     /// Whether the heap has grown since `seen`, after asking the host for `slabs` from `start`.
     #[inline(never)]
-    fn grow(self, seen: Progress, start: u32, slabs: u32) -> bool {
+    pub(super) fn grow(self, seen: Progress, start: u32, slabs: u32) -> bool {
         match self.metadata.request_growth(seen, start, slabs) {
             Growth::Impossible(cause) => {
                 self.note_cause(cause);
@@ -212,11 +200,5 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     fn note_cause(self, cause: Cause) {
         self.metadata.control(Control::LastCause).store(cause as u64);
-    }
-
-    #[inline(always)]
-    fn epoch(self) -> u64 {
-        // Acquire: pairs with the releases in `withdraw_refusals` and `advance_epoch`.
-        self.metadata.control(Control::Epoch).load(Acquire)
     }
 }

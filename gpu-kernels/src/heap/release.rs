@@ -41,15 +41,20 @@ impl<P: Platform> RawHeap<P> {
         let heap_and_slab = self.layout().entry(slab, Entry::State).get();
         let peers = group.matching(if has_class { heap_and_slab } else { 0 });
 
-        self.bitmap(slab, shape).clear(group, peers, has_class, descriptor.chunk_index(offset));
-        // Puts every peer's clearing before the leader's release.
+        self.metadata.bitmap(slab, shape).free(
+            group,
+            peers,
+            has_class,
+            descriptor.chunk_index(offset),
+        );
+        // Puts every peer's toggling before the leader's release.
         group.sync();
 
         let (mut after, mut matters) = (State(0), false);
         if has_class && group.before(peers) == 0 {
             let freed = peers.count_ones();
-            // Release: pairs with the acquires in `add_reservation`, whose lanes then find the bits
-            // clear, and in `retire`, after which the bitmap's memory may be anybody's.
+            // Release: pairs with the acquires in `reserve`, whose lanes then find the bits
+            // free, and in `retire`, after which the bitmap's memory may be anybody's.
             let before = State(self.metadata.state(slab).sub(freed.into(), Release));
             (after, matters) = (before.less(freed), before.drop_matters(freed, shape));
         }
@@ -63,7 +68,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline(never)]
     fn finish_release(self, group: impl Group, slab: u32, state: State, matters: bool) {
         if matters {
-            self.settle(slab, state);
+            self.metadata.slab(slab).settle(state);
         }
         group.sync();
     }

@@ -4,9 +4,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
 use crate::layout::mark::Mark;
-use crate::layout::metadata::{Control, Entry, Header, WHOLE_SLABS};
+use crate::layout::metadata::{Control, Header, WHOLE_SLABS};
 use crate::layout::slab::{Descriptor, Role, State};
 use crate::platform::Platform;
+use crate::supply::Held;
 
 /// A run is short if the heap holds this many of it.
 const SHORT_RUNS_PER_HEAP: u32 = 16;
@@ -47,8 +48,9 @@ impl<P: Platform> RawHeap<P> {
             self.leave_run(first + slabs, old_slabs - slabs);
         } else if slabs > old_slabs {
             let (next, more) = (first + old_slabs, slabs - old_slabs);
-            let fits = first + slabs <= self.extent();
-            if !(fits && self.metadata.pool().take_range(next, more) && self.join_run(next, more)) {
+            let fits = first + slabs <= self.metadata.extent();
+            let held = if fits { self.metadata.pool().take_range(next, more) } else { None };
+            if held.and_then(|held| self.join_run(held)).is_none() {
                 return false;
             }
         }
@@ -73,13 +75,13 @@ impl<P: Platform> RawHeap<P> {
         }
         // Runs start at a multiple of their length, so that equal ones leave no gaps. Long ones
         // would strand too much below them, and go wherever the search finds room first.
-        let is_short = slabs <= self.extent().div_ceil(SHORT_RUNS_PER_HEAP);
+        let is_short = slabs <= self.metadata.extent().div_ceil(SHORT_RUNS_PER_HEAP);
         let step = if is_short { slabs } else { 1 };
         let pool = self.metadata.pool();
         if is_short
             && pool.len() >= slabs
-            && let Some(first) = pool.take(slabs).or_else(|| pool.take_lowest(slabs, step))
-            && self.join_run(first, slabs)
+            && let Some(held) = pool.take_run(slabs).or_else(|| pool.take_lowest(slabs, step))
+            && let Some(first) = self.join_run(held)
         {
             return Some(first);
         }
@@ -88,23 +90,23 @@ impl<P: Platform> RawHeap<P> {
         })
     }
 
-    /// Makes unused slabs, which the caller alone holds, part of a run. If the host has closed any,
-    /// it gives all of them up and fails.
+    /// Makes slabs part of a run, and returns the first. If the host has closed any, it gives all of
+    /// them up and fails.
     #[inline(never)]
-    pub(super) fn join_run(self, first: u32, slabs: u32) -> bool {
+    pub(super) fn join_run(self, held: Held) -> Option<u32> {
+        let (first, slabs) = held.spend();
         let marks = self.change_roles(first, slabs, Role::Unused, Role::Run);
         if marks.is_closed() {
             self.change_roles(first, slabs, Role::Run, Role::Unused);
-            (first..first + slabs).for_each(|slab| self.shed_if_closed(slab));
-            self.advance_epoch();
-            return false;
+            (first..first + slabs)
+                .for_each(|slab| self.metadata.shed_if_closed(Held::won(slab, 1)));
+            self.metadata.epoch().advance();
+            return None;
         }
         // Pairs with the release in `reopen`, if that cleared a mark while the slab lay unused.
         P::acquire_fence();
-        // Relaxed: a statistic.
-        let in_use = self.metadata.control(Control::SlabsInUse).add(slabs.into(), Relaxed);
-        self.metadata.control(Control::PeakSlabsInUse).raise_to(in_use + u64::from(slabs));
-        true
+        self.metadata.count_in_use(slabs);
+        Some(first)
     }
 
     /// Gives slabs of the caller's run to the pool.
@@ -113,8 +115,8 @@ impl<P: Platform> RawHeap<P> {
         self.change_roles(first, slabs, Role::Run, Role::Unused);
         // Relaxed: a statistic.
         self.metadata.control(Control::SlabsInUse).sub(slabs.into(), Relaxed);
-        self.metadata.pool().give(first, slabs);
-        self.advance_epoch();
+        self.metadata.pool().give(Held::won(first, slabs));
+        self.metadata.epoch().advance();
     }
 
     /// Changes the role of slabs that the caller alone holds, and forgets what they contain. Returns
@@ -125,7 +127,7 @@ impl<P: Platform> RawHeap<P> {
         for slab in first..first + slabs {
             // Relaxed: the pool passes the slab on; a search that misses the change tries again.
             states |= self.metadata.state(slab).add(State::role_change(from, to), Relaxed);
-            self.metadata.entry(slab, Entry::ZeroTail).store(0);
+            self.metadata.state(slab).clear_bits(State::LAST_CLASS, Relaxed);
         }
         State(states).mark()
     }

@@ -1,68 +1,70 @@
 //! Searching the slab table, the authority on what room there is, when the hints show none.
 
+use core::cmp::Ordering::{Equal, Greater, Less};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
-use super::refill::Redeemed;
+use super::fetch::Outcome;
 use super::refusal::{Lack, Search};
-use super::slab::Reservation;
+use super::slab::Slab;
 use crate::layout::class::Class;
 use crate::layout::metadata::{Control, Header};
 use crate::layout::slab::{Role, State};
+use crate::layout::slot::Lease;
 use crate::platform::Platform;
 
 impl<P: Platform> RawHeap<P> {
-    /// Reserves up to `wanted` chunks wherever there is room, or grows the heap.
-    ///
-    /// After growth the caller must draw again. Batches are abandoned throughout the wait, and if
-    /// each one's fetcher then opened a slab, a class could take many times what it needs.
+    /// Reserves up to `wanted` chunks wherever there is room, or refuses them, or grows the heap and
+    /// has the caller draw again. A heap that `is_cramped` grows although there is room.
     #[inline(never)]
-    pub(super) fn find_room_or_refuse(self, class: Class, wanted: u32) -> Redeemed {
+    pub(super) fn find_room_or_refuse(self, class: Class, wanted: u32, is_cramped: bool) -> Lease {
+        if is_cramped && self.grow_for_speed() {
+            return Outcome::AGAIN;
+        }
         let search = |witness| self.search_for_chunks(class, wanted, witness);
-        (self.search_or_refuse(class, 1, Some(Reservation::NONE), search))
-            .map_or(Redeemed::REFUSAL, Redeemed)
+        self.search_or_refuse(class, 1, Some(Outcome::AGAIN), search).unwrap_or(Outcome::REFUSAL)
     }
 
-    /// Reserves from any slab that has `class` already.
+    /// Whether the heap has grown, after asking the host unless unused slabs have turned up.
     #[inline(never)]
-    pub(super) fn share_any_slab(self, class: Class, wanted: u32) -> Reservation {
-        let capacity = self.shape(class).capacity;
-        for slab in self.slabs_from_rover(class) {
-            let state = self.observe(slab, 0);
-            if state.serves(class) && state.count() < capacity {
-                let reservation = self.adopt(slab, class, wanted);
-                if !reservation.is_none() {
-                    self.metadata.header(class, Header::SearchRover).store(slab.into());
-                    self.deactivate(slab);
-                    return reservation;
-                }
-            }
+    fn grow_for_speed(self) -> bool {
+        let (progress, extent) = (self.metadata.growth_progress(), self.metadata.extent());
+        if progress.adding() || self.metadata.pool().len() != 0 {
+            return false;
         }
-        Reservation::NONE
+        let gap = (0..extent).find(|&slab| self.metadata.slab(slab).observe(0).needs_grant());
+        let start = gap.or(self.lack_beyond(extent, 1).growth_start());
+        start.is_some_and(|start| self.grow(progress, start, 1))
     }
 
     /// One pass over the table for a slab of `class` with room, an unused slab, or an empty one.
     #[inline(always)]
-    fn search_for_chunks(self, class: Class, wanted: u32, witness: bool) -> Search<Reservation> {
-        let reservation = self.follow_hints(class, self.shape(class), wanted, false);
-        if !reservation.is_none() {
-            return Search::Found(reservation);
+    fn search_for_chunks(self, class: Class, wanted: u32, witness: bool) -> Search<Lease> {
+        let lease = self.metadata.reserve_hinted(class, wanted);
+        if lease.has_chunks() {
+            return Search::Found(lease);
         }
-        let mut lack = self.lack_beyond(self.extent(), 1);
-        for slab in self.slabs_from_rover(class) {
-            let state = self.observe(slab, 0);
+        let extent = self.metadata.extent();
+        let mut lack = self.lack_beyond(extent, 1);
+        // A heap that lives on its slabs' last few chunks is slow, so it grows while it can.
+        let scrapes = witness || lack.growth_start().is_none() || !self.metadata.may_grow();
+        // Relaxed: a hint.
+        let rover = self.metadata.header(class, Header::SearchRover);
+        let start = (rover.load(Relaxed) as u32).min(extent);
+        for step in start..start + extent {
+            let slab = if step < extent { step } else { step - extent };
+            let state = self.metadata.slab(slab).observe(0);
             if state.needs_grant() {
                 lack.note_start(slab);
-                continue;
+            } else if (scrapes || state.count() == 0)
+                && let Some(lease) = self.try_any_room(slab, state, class, wanted, witness)
+            {
+                if lease.has_chunks() {
+                    rover.store(slab.into());
+                    return Search::Found(lease);
+                }
+                lack.in_transit = true;
             }
-            let Some(reservation) = self.try_any_room(slab, state, class, wanted, witness) else {
-                continue;
-            };
-            if !reservation.is_none() {
-                self.metadata.header(class, Header::SearchRover).store(slab.into());
-                return Search::Found(reservation);
-            }
-            lack.in_transit = true;
         }
         Search::Missed(lack)
     }
@@ -72,38 +74,42 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     fn try_any_room(
         self,
-        slab: u32,
+        index: u32,
         mut state: State,
         class: Class,
         wanted: u32,
         witness: bool,
-    ) -> Option<Reservation> {
+    ) -> Option<Lease> {
+        let slab = self.metadata.slab(index);
         if witness && let Role::Chunks(own) = state.role() {
             let full = if state.serves(class) { State::SEEN_FULL } else { 0 };
-            state = self.observe(slab, full | State::SEEN_OCCUPIED);
+            state = slab.observe(full | State::SEEN_OCCUPIED);
             if !state.is(Role::Chunks(own)) || state.serves(class) != (full != 0) {
-                return Some(Reservation::NONE);
+                return Some(Outcome::NOTHING);
             }
         }
         let held = match state.role() {
             Role::Absent | Role::Run => return None,
             Role::Chunks(_) if state.serves(class) => {
-                return match state.count().cmp(&self.shape(class).capacity) {
-                    core::cmp::Ordering::Less => Some(self.adopt(slab, class, wanted)),
-                    core::cmp::Ordering::Equal => None,
+                let shape = self.metadata.shape(class);
+                return match state.count().cmp(&shape.capacity) {
+                    Less => Some(
+                        slab.reserve(class, shape, wanted.min(shape.capacity - state.count())).0,
+                    ),
+                    Equal => None,
                     // Reservations that are about to be undone may hide a freed chunk.
-                    core::cmp::Ordering::Greater => Some(Reservation::NONE),
+                    Greater => Some(Outcome::NOTHING),
                 };
             }
             Role::Chunks(_) if state.count() != 0 => return None,
-            Role::Chunks(_) => self.retire(slab, state),
-            Role::Unused => self.metadata.pool().take_range(slab, 1),
+            Role::Chunks(_) => slab.retire(state),
+            Role::Unused => self.metadata.pool().take_range(index, 1),
         };
-        Some(if held {
-            self.open(slab, class, self.shape(class), wanted)
-        } else {
-            Reservation::NONE
-        })
+        Some(
+            held.map_or(Outcome::NOTHING, |held| {
+                Slab::open_shared(self.metadata, held, class, wanted)
+            }),
+        )
     }
 
     /// Moves every unused or empty slab to the pool, and makes a run of `slabs` from it: at a
@@ -113,17 +119,17 @@ impl<P: Platform> RawHeap<P> {
         let (mut fits, mut fits_in_step, mut lack) = (false, false, Lack::NO_ROOM);
         // The slabs up to here that are free, and those that would be after a grant.
         let (mut streak, mut vacant) = (0, 0);
-        let extent = self.extent();
+        let extent = self.metadata.extent();
         for slab in 0..extent {
-            let mut state = self.observe(slab, 0);
+            let mut state = self.metadata.slab(slab).observe(0);
             if witness && matches!(state.role(), Role::Chunks(_)) {
-                state = self.observe(slab, State::SEEN_OCCUPIED);
+                state = self.metadata.slab(slab).observe(State::SEEN_OCCUPIED);
             }
             let empty = matches!(state.role(), Role::Chunks(_)) && state.count() == 0;
-            if empty && self.retire(slab, state) {
-                self.metadata.pool().give(slab, 1);
+            if empty && let Some(held) = self.metadata.slab(slab).retire(state) {
+                self.metadata.pool().give(held);
             }
-            self.shed_pooled(slab, state);
+            self.metadata.shed_pooled(slab, state);
             let free = empty || state.is(Role::Unused);
             vacant = if free || state.is(Role::Absent) { vacant + 1 } else { 0 };
             streak = if free && !state.needs_grant() { streak + 1 } else { 0 };
@@ -139,9 +145,10 @@ impl<P: Platform> RawHeap<P> {
         if fits {
             self.metadata.flush_cache();
             let step = if fits_in_step { step } else { 1 };
-            match self.metadata.pool().take_lowest(slabs, step) {
-                Some(first) if self.join_run(first, slabs) => return Search::Found(first),
-                _ => lack.in_transit = true,
+            match self.metadata.pool().take_lowest(slabs, step).and_then(|held| self.join_run(held))
+            {
+                Some(first) => return Search::Found(first),
+                None => lack.in_transit = true,
             }
         }
         if lack.in_transit && lack.growth_start().is_none() {
@@ -154,35 +161,9 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     fn lack_beyond(self, start: u32, slabs: u32) -> Lack {
         let mut lack = Lack::NO_ROOM;
-        // Relaxed: constant.
-        if u64::from(start + slabs) <= self.metadata.control(Control::SlabCount).load(Relaxed) {
+        if u64::from(start + slabs) <= self.metadata.constant(Control::SlabCount) {
             lack.note_start(start);
         }
         lack
-    }
-
-    /// A slab's state, with `flags` set on it first.
-    #[inline(always)]
-    pub(super) fn observe(self, slab: u32, flags: u64) -> State {
-        // Relaxed: whatever takes the room acquires it. A flag and a change of the count are
-        // ordered by being on one word: either we see the change, or its maker sees the flag.
-        let state = self.metadata.state(slab);
-        State(if flags == 0 { state.load(Relaxed) } else { state.set_bits(flags, Relaxed) })
-    }
-
-    /// Every slab, starting where the class last found room.
-    #[inline(always)]
-    fn slabs_from_rover(self, class: Class) -> impl Iterator<Item = u32> {
-        let extent = self.extent();
-        // Relaxed: a hint.
-        let start =
-            (self.metadata.header(class, Header::SearchRover).load(Relaxed) as u32).min(extent);
-        (start..start + extent).map(move |slab| if slab < extent { slab } else { slab - extent })
-    }
-
-    #[inline(always)]
-    pub(super) fn extent(self) -> u32 {
-        // Relaxed: growth changes the epoch afterwards, which voids a search that missed it.
-        self.metadata.control(Control::Extent).load(Relaxed) as u32
     }
 }

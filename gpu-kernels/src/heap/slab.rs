@@ -1,305 +1,219 @@
 //! The life of a slab that serves a class: opened, reserved from, listed, retired.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::RawHeap;
-use super::bitmap::Bits;
 use crate::layout::class::{Class, Shape};
-use crate::layout::mark::Mark;
-use crate::layout::metadata::{Control, Entry, Header};
+use crate::layout::metadata::{Control, Header};
 use crate::layout::slab::{Descriptor, Role, State};
+use crate::layout::slot::Lease;
 use crate::platform::Platform;
-use crate::sync::group::Group;
+use crate::supply::{Held, Metadata};
+use crate::sync::word::Word;
 
-/// What a holder adds to the count while it opens a slab, so that the host leaves the memory there.
-const CLAIM: u64 = 1;
+#[derive(Clone, Copy)]
+pub(super) struct Slab<P> {
+    metadata: Metadata<P>,
+    index: u32,
+}
 
-/// The right to claim up to 32 bits of a slab's bitmap.
-///
-/// Bits 0 to 5 hold their number, bit 6 whether they complete a batch, bits 7 to 31 the slab, and
-/// the high half the bit to try first. It is one integer so that functions return it in registers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Reservation(u64);
-
-impl Reservation {
-    pub(super) const NONE: Self = Self(0);
-
-    /// `chunks` of a slab that was as `before` until they were added.
+impl<P: Platform> Metadata<P> {
     #[inline(always)]
-    fn new(slab: u32, shape: Shape, before: State, chunks: u32) -> Self {
-        let ends_offer = u32::from(before.completes_batch(chunks, shape));
-        let reservation = Self((slab << 7 | ends_offer << 6 | chunks).into());
-        // Past the slab's end, the count serves to keep groups apart.
-        let first = before.next_bits(chunks, shape).unwrap_or(before.count());
-        if chunks == 0 { Self::NONE } else { reservation.starting_at(first) }
+    pub(super) fn slab(self, index: u32) -> Slab<P> {
+        Slab { metadata: self, index }
     }
 
-    /// `chunks` that [`keep_whole`](RawHeap::keep_whole) accepted.
+    /// Counts `slabs` more as in use.
     #[inline(always)]
-    pub(super) fn whole(slab: u32, before: State, chunks: u32) -> Self {
-        Self((slab << 7 | chunks).into()).starting_at(before.cursor() as u32)
+    pub(super) fn count_in_use(self, slabs: u32) {
+        // Relaxed: a statistic.
+        let before = self.control(Control::SlabsInUse).add(slabs.into(), Relaxed);
+        self.control(Control::PeakSlabsInUse).raise_to(before.wrapping_add(slabs.into()));
     }
 
-    /// The same chunks, trying the bit at `first` first.
-    #[inline(always)]
-    pub(super) const fn starting_at(self, first: u32) -> Self {
-        Self((first as u64) << 32 | self.0 as u32 as u64)
-    }
-
-    #[inline(always)]
-    pub(super) fn is_none(self) -> bool {
-        self.chunks() == 0
-    }
-
-    #[inline(always)]
-    pub(super) fn chunks(self) -> u32 {
-        self.0 as u32 & 63
-    }
-
-    /// Whether no more tickets will come to the slab, so that the holder must deactivate it.
-    #[inline(always)]
-    pub(super) fn ends_offer(self) -> bool {
-        self.0 & 1 << 6 != 0
-    }
-
-    #[inline(always)]
-    pub(super) fn slab(self) -> u32 {
-        self.0 as u32 >> 7
-    }
-
-    /// The bits to try first.
-    #[inline(always)]
-    pub(super) fn bits(self) -> Bits {
-        Bits { first: (self.0 >> 32) as u32, count: self.chunks() }
-    }
-
-    /// The reservation that lane `leader` holds.
-    #[inline(always)]
-    pub(super) fn shared_by(self, group: impl Group, leader: u32) -> Self {
-        let low = Self(group.shuffle(self.0 as u32, leader).into());
-        low.starting_at(group.shuffle((self.0 >> 32) as u32, leader))
+    /// Gives the first `chunks` of a lease, which the caller alone holds, back to their slabs.
+    #[inline(never)]
+    pub(super) fn give_back(self, class: Class, lease: Lease, mut chunks: u32) {
+        self.header(class, Header::Allocations).count(u64::from(chunks).wrapping_neg());
+        for (slab, Range { start, end }) in lease.parts(self.shape(class).capacity) {
+            let end = end.min(start + chunks);
+            if start == end {
+                break;
+            }
+            chunks -= end - start;
+            if let Some(state) = self.slab(slab).take_back(class, start..end, lease.is_recycled()) {
+                self.slab(slab).settle(state);
+            }
+        }
     }
 }
 
-impl<P: Platform> RawHeap<P> {
-    /// Adds to a slab's count, whatever it is and whatever the slab serves, and returns the state
-    /// before. `keep_whole` or `keep_what_fits` must follow.
+impl<P: Platform> Slab<P> {
+    /// The state, with `flags` set on it first.
     #[inline(always)]
-    pub(super) fn add_reservation(self, slab: u32, wanted: u32) -> State {
-        // Acquire: pairs with the release in `open`, for the descriptor and the zeroed bitmap.
-        State(self.metadata.state(slab).add(State::reservation(wanted), Acquire))
+    pub(super) fn observe(self, flags: u64) -> State {
+        // Relaxed: whatever takes the room acquires it. A flag and a change of the count are
+        // ordered by being on one word: either we see the change, or its maker sees the flag.
+        let state = self.state();
+        State(if flags == 0 { state.load(Relaxed) } else { state.set_bits(flags, Relaxed) })
     }
 
-    /// Whether `wanted` chunks, added to a slab that was as `before`, all fit and leave nothing to
-    /// do. If not, nothing has changed.
+    /// Gives an unused slab, which the caller's group alone holds, to `class`, with every chunk taken
+    /// and a count of `count`. Returns the state before.
+    ///
+    /// If that is closed, the memory has not been touched, and all the chunks must be given back.
     #[inline(always)]
-    pub(super) fn keep_whole(
-        self,
-        slab: u32,
-        class: Class,
-        shape: Shape,
-        before: State,
-        wanted: u32,
-    ) -> bool {
-        let count = before.count() + wanted;
-        let fits = before.serves(class)
-            & (count <= shape.capacity)
-            & before.next_bits(wanted, shape).is_some();
-        if !(fits & before.completes_batch(wanted, shape)) {
-            return fits;
-        }
-        // With too little room to be listed, that is all there is to deactivating the slab.
-        let nearly_full = count > shape.roomy_count();
-        if nearly_full {
-            // Relaxed: a hint.
-            self.metadata.state(slab).clear_bits(State::ACTIVE, Relaxed);
-        }
-        nearly_full
-    }
-
-    /// Reserves from a slab that may be full, or no longer of `class`, and makes it active for a
-    /// new batch. If another batch is still filling it, the two share its cursor, and so try
-    /// different bits.
-    #[inline(never)]
-    pub(super) fn adopt(self, slab: u32, class: Class, wanted: u32) -> Reservation {
-        let before = self.add_reservation(slab, wanted);
-        if before.has(State::ACTIVE) && before.next_bits(wanted, self.shape(class)).is_some() {
-            return self.keep_what_fits(slab, class, before, wanted);
-        }
-        let reservation = self.keep_what_fits(slab, class, before.without_cursor(), wanted);
-        if !reservation.is_none() {
-            self.restart_cursor(slab, class, reservation.chunks());
-            // Relaxed: a hint.
-            self.metadata.state(slab).set_bits(State::ACTIVE, Relaxed);
-        }
-        reservation
-    }
-
-    /// Moves all but `kept` of a slab's cursor to its class's count of allocations. The caller's
-    /// reservation keeps the class meanwhile.
-    #[inline(always)]
-    fn restart_cursor(self, slab: u32, class: Class, kept: u32) {
-        // Relaxed: a hint and a statistic. The cursor is taken in one step. Were it read and then
-        // subtracted, a crowd would subtract it many times over, until it wrapped.
-        let (state, kept) = (self.metadata.state(slab), u64::from(kept));
-        let cursor = State(state.clear_bits(State::CURSOR, Relaxed)).cursor();
-        state.add(kept << State::CURSOR_SHIFT, Relaxed);
-        self.metadata.header(class, Header::Allocations).count(cursor.wrapping_sub(kept));
-    }
-
-    /// Reserves from a slab that may be full, or no longer of `class`, for the caller's group alone.
-    #[inline(always)]
-    pub(super) fn share(self, slab: u32, class: Class, wanted: u32) -> Reservation {
-        let before = self.add_reservation(slab, wanted);
-        let reservation = self.keep_what_fits(slab, class, before, wanted);
-        if reservation.ends_offer() {
-            self.restart_cursor(slab, class, 0);
-            self.deactivate(slab);
-        }
-        reservation
-    }
-
-    /// Makes an unused slab, which the caller alone holds, an active slab of `class`, and reserves
-    /// from it. If the host has closed the slab, it becomes absent instead.
-    #[inline(always)]
-    pub(super) fn open(self, slab: u32, class: Class, shape: Shape, wanted: u32) -> Reservation {
+    pub(super) fn open(self, class: Class, shape: Shape, count: u32) -> State {
+        // The count keeps others out until a chunk is freed, and shows the host our claim.
+        let opening = State::role_change(Role::Unused, Role::Chunks(class)) + u64::from(count);
         // Acquire: pairs with the release in `add_slabs`, if that reopened the slab in our hands.
-        let claimed = State(self.metadata.state(slab).add(CLAIM, Acquire));
-        // Relaxed: taking the slab acquired its last holder's writes.
-        let mut known = self.metadata.entry(slab, Entry::ZeroTail).load(Relaxed) as u32;
-        if claimed.mark() != Mark::NONE {
-            if !self.recover(slab, claimed) {
-                return Reservation::NONE;
-            }
-            known = 0;
+        let before = State(self.state().add(opening, Acquire));
+        debug_assert!(before.is(Role::Unused));
+        self.metadata.descriptor(self.index).store(Descriptor::of_class(class, shape).0);
+        // The bitmap of a class with chunks at least as large lies within the last one.
+        let is_covered = before.last_class().is_some_and(|last| {
+            last == class || shape.bitmap_lies_within(self.metadata.shape(last))
+        });
+        if is_covered && !before.is_marked() {
+            self.metadata.control(Control::ZeroingsSkipped).count(1);
+        } else if !before.mark().is_closed() {
+            self.fill_bitmap(shape, before);
         }
-        // Relaxed: a statistic.
-        let others_in_use = self.metadata.control(Control::SlabsInUse).add(1, Relaxed);
-        self.metadata.descriptor(slab).store(Descriptor::of_class(class, shape).0);
-        self.prepare_bitmap(slab, shape, known);
-        // An unused slab is never active, so the flag can be added.
-        let opening = State::role_change(Role::Unused, Role::Chunks(class)) + State::ACTIVE - CLAIM;
-        // Release: pairs with the acquire in `add_reservation`.
-        let before = self.metadata.state(slab).add(opening + State::reservation(wanted), Release);
-        self.metadata.control(Control::PeakSlabsInUse).raise_to(others_in_use + 1);
-        // Stale groups may have added to the count, so not even a new slab is sure to have room.
-        let before = State(before + opening);
-        if before.count() + wanted <= shape.capacity {
-            return Reservation::new(slab, shape, before, wanted);
-        }
-        let reservation = self.keep_what_fits(slab, class, before, wanted);
-        if reservation.is_none() {
-            self.deactivate(slab);
-        }
-        reservation
+        before
     }
 
-    /// Goes on from a claim that found a mark on an unused slab, and says whether the claim stands.
     #[inline(never)]
-    fn recover(self, slab: u32, claimed: State) -> bool {
-        // Relaxed: the memory is not touched, or else our claim keeps it until the slab is open.
-        if claimed.mark().is_closed() {
-            self.metadata.state(slab).sub(CLAIM, Relaxed);
-            self.shed_if_closed(slab);
-            return false;
+    fn fill_bitmap(self, shape: Shape, before: State) {
+        if before.is_marked() {
+            // Relaxed: our claim keeps the memory, and nobody else reserves from a full slab.
+            self.state().clear_bits(State::LOST, Relaxed);
         }
-        self.metadata.state(slab).clear_bits(State::LOST, Relaxed);
-        true
-    }
-
-    /// Zeroes what the last class did not leave zero, by the `known` value of [`Entry::ZeroTail`].
-    /// An empty slab's bitmap is all zero, and that of a class with chunks at least as large lies
-    /// inside it.
-    #[inline(always)]
-    fn prepare_bitmap(self, slab: u32, shape: Shape, known: u32) {
-        let zero_words = known.saturating_sub(1);
-        if zero_words < shape.tail_words() {
-            self.bitmap(slab, shape).zero_from(zero_words);
+        self.metadata.bitmap(self.index, shape).fill(before.polarity());
+        if shape.bitmap_in_slab {
             self.metadata.control(Control::Zeroings).count(1);
-        } else if known != 0 {
+        } else if before.last_class().is_some() {
             self.metadata.control(Control::ZeroingsSkipped).count(1);
         }
-        // Chunks may overwrite everything outside the new bitmap.
-        self.metadata.entry(slab, Entry::ZeroTail).store(u64::from(shape.tail_words()) + 1);
     }
 
-    /// Having added `wanted` to a slab whose state was `before`, undoes what it has no room for.
+    /// Opens one slab with every chunk free, reserves up to `wanted`, and lists it for others. Gives
+    /// no chunks if the host has closed it.
     #[inline(never)]
-    pub(super) fn keep_what_fits(
-        self,
-        slab: u32,
+    pub(super) fn open_shared(
+        metadata: Metadata<P>,
+        held: Held,
         class: Class,
-        before: State,
         wanted: u32,
-    ) -> Reservation {
-        let shape = self.shape(class);
+    ) -> Lease {
+        let (slab, shape) = (metadata.slab(held.spend().0), metadata.shape(class));
+        // More than full, so that a search takes the room to be in transit.
+        let claim = shape.capacity + 1;
+        let before = slab.open(class, shape, claim);
+        metadata.count_in_use(1);
+        let kept = if before.mark().is_closed() { 0 } else { wanted.min(shape.capacity) };
+        metadata.header(class, Header::Allocations).count(kept.into());
+        if let Some(state) = slab.lower(claim - kept, State::POLARITY) {
+            slab.settle(state);
+        }
+        Lease::recycled(slab.index, kept, !before.polarity())
+    }
+
+    /// Reserves up to `wanted` free chunks, of a slab that may be full or no longer of `class`.
+    /// Also returns the state that this left.
+    #[inline(always)]
+    pub(super) fn reserve(self, class: Class, shape: Shape, wanted: u32) -> (Lease, State) {
+        // Acquire: pairs with every release of the count, for the descriptor and the freed bits.
+        let before = State(self.state().add(wanted.into(), Acquire));
         let room =
             if before.serves(class) { shape.capacity.saturating_sub(before.count()) } else { 0 };
         let kept = wanted.min(room);
         if kept < wanted {
-            self.undo_reservation(slab, wanted - kept);
+            self.undo_reservation(wanted - kept);
         }
-        Reservation::new(slab, shape, before, kept)
+        self.metadata.header(class, Header::Allocations).count(kept.into());
+        (Lease::recycled(self.index, kept, before.polarity()), State(before.0 + u64::from(kept)))
     }
 
-    #[inline(always)]
-    fn undo_reservation(self, slab: u32, chunks: u32) {
-        // Relaxed: no chunk was touched, and a read-modify-write passes earlier releases on.
-        let before = State(self.metadata.state(slab).sub(State::reservation(chunks), Relaxed));
-        // The slab may have got a class since the reservation was added.
-        if let Role::Chunks(class) = before.role()
-            && before.drop_matters(chunks, self.shape(class))
-        {
-            self.settle(slab, State(before.0.wrapping_sub(State::reservation(chunks))));
+    #[inline(never)]
+    fn undo_reservation(self, chunks: u32) {
+        if let Some(state) = self.lower(chunks, 0) {
+            self.settle(state);
         }
     }
 
-    /// Notes that no more tickets will come to a slab. A stale index is harmless.
+    /// Takes back leased chunks that no lane has had. Returns the state if it must be settled.
+    #[inline(never)]
+    fn take_back(self, class: Class, indices: Range<u32>, is_recycled: bool) -> Option<State> {
+        let (shape, chunks) = (self.metadata.shape(class), indices.end - indices.start);
+        if is_recycled {
+            return self.lower(chunks, 0);
+        }
+        if chunks == shape.capacity {
+            return self.lower(chunks, State::POLARITY);
+        }
+        // The chunks left their slot before this atomic, so the host keeps the memory unless its
+        // mark is here already. Relaxed: the slot's acquire came first.
+        if !State(self.state().add(0, Relaxed)).is_marked() {
+            self.metadata.bitmap(self.index, shape).free_unused(indices);
+        }
+        self.lower(chunks, 0)
+    }
+
+    /// Takes `chunks` off the count, and adds `flip`, which is 0 or the polarity. Returns the state
+    /// if it must be settled.
     #[inline(always)]
-    pub(super) fn deactivate(self, slab: u32) {
-        // Relaxed: a hint.
-        let before = self.metadata.state(slab).clear_bits(State::ACTIVE, Relaxed);
-        self.settle(slab, State(before & !State::ACTIVE));
+    fn lower(self, chunks: u32, flip: u64) -> Option<State> {
+        // Release: pairs with the acquires in `reserve` and `retire`.
+        let before = State(self.state().add(flip.wrapping_sub(chunks.into()), Release) ^ flip);
+        debug_assert!(before.count() >= chunks);
+        // After a stale hint the slab may have any class, or none.
+        let Role::Chunks(class) = before.role() else { return None };
+        before.drop_matters(chunks, self.metadata.shape(class)).then(|| before.less(chunks))
     }
 
     /// Makes the room in a slab that is as `state` findable: withdraws the refusals that it
-    /// refutes, and then retires or lists the slab unless it is active.
+    /// refutes, and then retires or lists the slab.
     #[inline(never)]
-    pub(super) fn settle(self, slab: u32, state: State) {
+    pub(super) fn settle(self, state: State) {
         let Role::Chunks(class) = state.role() else { return };
-        let shape = self.shape(class);
+        let shape = self.metadata.shape(class);
         let refuted = state.refuted_flags(shape.capacity);
         if refuted != 0 {
-            self.withdraw_refusals(slab, refuted);
+            // Release: pairs with the fence in `refusal_stands`.
+            self.metadata.epoch().withdraw(|| self.state().clear_bits(refuted, Release));
         }
-        if state.is_on_offer() || state.count() > shape.roomy_count() {
-            return;
-        }
-        if state.count() != 0 {
-            self.metadata.roomy(class).list(slab);
-        } else if self.retire(slab, state) {
-            self.metadata.shelve(slab);
+        match self.retire(state) {
+            Some(held) if state.mark().is_closed() => self.metadata.shed_if_closed(held),
+            Some(held) => self.metadata.shelve(held),
+            None if state.count() <= shape.roomy_count() => {
+                self.metadata.list(class).add(self.index)
+            }
+            None => {}
         }
     }
 
-    /// Takes an empty slab away from its class, making the caller its sole holder. Fails if it
-    /// is no longer empty. `state` is a guess; a retry means that another thread changed it.
-    #[inline(never)]
-    pub(super) fn retire(self, slab: u32, mut state: State) -> bool {
+    /// Takes an empty slab away from its class. Fails if it is no longer empty. `state` is a guess;
+    /// a retry means that another thread changed it.
+    #[inline(always)]
+    pub(super) fn retire(self, mut state: State) -> Option<Held> {
         let class = loop {
-            let (Role::Chunks(class), 0) = (state.role(), state.count()) else { return false };
-            // Acquire: pairs with the release of every count in `release`, so that all use of the
-            // chunks and the bitmap comes before the slab's next use.
-            match self.metadata.state(slab).compare_and_swap(state.0, state.retired().0, Acquire) {
+            let (Role::Chunks(class), 0) = (state.role(), state.count()) else { return None };
+            // Acquire: pairs with every release of the count, so that all use of the chunks and the
+            // bitmap comes before the slab's next use.
+            match self.state().compare_and_swap(state.0, state.retired(class).0, Acquire) {
                 Ok(()) => break class,
                 Err(current) => state = State(current),
             }
         };
-        self.metadata.descriptor(slab).store(Descriptor::NONE.0);
-        self.metadata.header(class, Header::Allocations).count(state.cursor());
+        self.metadata.descriptor(self.index).store(Descriptor::NONE.0);
         // Relaxed: a statistic.
         self.metadata.control(Control::SlabsInUse).sub(1, Relaxed);
-        self.metadata.roomy(class).unlist(slab);
-        true
+        self.metadata.list(class).remove(self.index);
+        Some(Held::won(self.index, 1))
+    }
+
+    #[inline(always)]
+    fn state(self) -> Word<P> {
+        self.metadata.state(self.index)
     }
 }

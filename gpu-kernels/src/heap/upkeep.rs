@@ -4,12 +4,13 @@
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::RawHeap;
-use crate::layout::class::Class;
+use crate::layout::class::{CLASS_COUNT, Class};
 use crate::layout::mark::Mark;
-use crate::layout::metadata::{Control, Entry};
+use crate::layout::metadata::{Control, Header};
 use crate::layout::slab::{Role, State};
-use crate::layout::slot::Batching;
+use crate::layout::slot::{Divisor, Lease};
 use crate::platform::Platform;
+use crate::supply::{Held, Metadata};
 
 /// What is fixed when a heap is formatted.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,6 +45,7 @@ impl<P: Platform> RawHeap<P> {
         let control = |word| self.metadata.control(word);
         control(Control::SlabCount).store(settings.slab_count.into());
         control(Control::Stranger).store(settings.stranger);
+        control(Control::Tuning).store(P::tuning());
         control(Control::Mailbox).store(settings.mailbox);
         control(Control::GrowthWait).store(settings.growth_wait_ns);
         control(Control::Log).store(settings.log);
@@ -54,9 +56,9 @@ impl<P: Platform> RawHeap<P> {
         let layout = self.layout();
         let largest = Class::of(1 << layout.slab_shift() >> 1, layout.slab_shift());
         for class in (0..largest.map_or(0, |class| class.0 + 1)).map(Class) {
-            let batching = Batching::of(self.shape(class));
+            let divisor = Divisor::of(self.metadata.shape(class));
             for row in 0..layout.slot_rows() {
-                self.metadata.word(layout.batching(class, row)).store(batching.0);
+                self.metadata.word(layout.divisor(class, row)).store(divisor.0);
             }
         }
     }
@@ -83,7 +85,7 @@ impl<P: Platform> RawHeap<P> {
             }
         }
         self.give_added(held_from, first + count);
-        self.advance_epoch();
+        self.metadata.epoch().advance();
     }
 
     /// Clears a slab's closing, and makes the caller its sole holder if it was absent. Returns the
@@ -116,60 +118,55 @@ impl<P: Platform> RawHeap<P> {
         if first != end {
             // Pairs with the release in `shed_if_closed`.
             P::acquire_fence();
-            self.metadata.pool().give(first, end - first);
+            self.metadata.pool().give(Held::won(first, end - first));
         }
-    }
-
-    /// Gives up an unused slab that the caller alone holds: it becomes absent if the host has closed
-    /// it, and otherwise goes to the pool.
-    #[inline(never)]
-    pub(super) fn shed_if_closed(self, slab: u32) {
-        self.metadata.entry(slab, Entry::ZeroTail).store(0);
-        let mut state = self.observe(slab, 0);
-        // A retry means that a stale group, a grant or the host changed the state.
-        while state.mark().is_closed() {
-            let absent = state.0.wrapping_add(State::role_change(Role::Unused, Role::Absent));
-            // Release: puts our store before the next holder's, by way of the fence in `give_added`.
-            match self.metadata.state(slab).compare_and_swap(state.0, absent, Release) {
-                Ok(()) => return,
-                Err(current) => state = State(current),
-            }
-        }
-        self.metadata.pool().give(slab, 1);
     }
 
     /// Makes `count` slabs from `first` absent, if all of them are in the pool or absent already.
     /// Their memory can then go back to the driver. Only for a heap at rest.
     pub fn remove_slabs(self, first: u32, count: u32) -> bool {
-        let present =
-            || (first..first + count).filter(|&slab| !self.observe(slab, 0).is(Role::Absent));
+        let present = || {
+            (first..first + count)
+                .filter(|&slab| !self.metadata.slab(slab).observe(0).is(Role::Absent))
+        };
         let removable = present().all(|slab| self.metadata.pool().contains(slab));
         if removable {
             for slab in present() {
-                self.metadata.pool().take_range(slab, 1);
-                self.change_roles(slab, 1, Role::Unused, Role::Absent);
+                if self.metadata.pool().take_range(slab, 1).is_some() {
+                    self.change_roles(slab, 1, Role::Unused, Role::Absent);
+                }
             }
             // A refusal may rest on the heap having no slab to grow into.
-            self.advance_epoch();
+            self.metadata.epoch().advance();
         }
         removable
     }
 
-    /// Retires the empty slabs that are still active, makes the closed ones absent, and refills the
+    /// Retires the slabs that only leases hold, makes the closed ones absent, and refills the
     /// cache with the lowest unused slabs, up to as many as it held. The rest end in the pool.
     ///
-    /// Slabs that are cached side by side keep less memory committed than scattered ones.
+    /// Slabs that are cached side by side keep less memory committed than scattered ones. Only for a
+    /// heap at rest.
     pub fn gather_unused_slabs(self) {
-        for slab in 0..self.extent() {
-            if self.retire(slab, self.observe(slab, 0)) {
-                self.metadata.shelve(slab);
+        let (rows, metadata) = (self.layout().slot_rows(), self.metadata);
+        // The recycled first, since a fresh lease may share its slab with them.
+        for recycled in [true, false] {
+            for class in (0..CLASS_COUNT).map(Class) {
+                let depth = metadata.header(class, Header::Depth).load(Relaxed) as u32;
+                for slot in
+                    (0..rows * depth).map(|index| metadata.slot(class, index % rows, index / rows))
+                {
+                    if slot.peek().has_chunks() && slot.peek().is_recycled() == recycled {
+                        slot.install(self.shorten(class, slot.take()));
+                    }
+                }
             }
         }
         // Relaxed: exact on a heap at rest, and otherwise a harmless estimate.
         let cached = self.metadata.control(Control::CachedSlabs).load(Relaxed) as i64;
         self.metadata.flush_cache();
-        for slab in 0..self.extent() {
-            self.shed_pooled(slab, self.observe(slab, 0));
+        for slab in 0..self.metadata.extent() {
+            self.metadata.shed_pooled(slab, self.metadata.slab(slab).observe(0));
         }
         for _ in 0..cached {
             let Some(slab) = self.metadata.pool().take_lowest(1, 1) else { break };
@@ -177,14 +174,56 @@ impl<P: Platform> RawHeap<P> {
         }
     }
 
+    /// Gives back as much of a lease as needs no bitmap written, and returns the rest: its chunks in a
+    /// slab that also has live ones.
+    fn shorten(self, class: Class, lease: Lease) -> Lease {
+        if lease.is_recycled() {
+            self.metadata.give_back(class, lease, lease.chunks());
+            return Lease::VACANT;
+        }
+        let (capacity, mut rest) = (self.metadata.shape(class).capacity, Lease::VACANT);
+        for (slab, indices) in lease.parts(capacity) {
+            let part = Lease::fresh(slab, indices.len() as u32);
+            if !self.metadata.slab(slab).observe(0).holds_only(part.chunks()) {
+                rest = part;
+                continue;
+            }
+            if part.chunks() != capacity {
+                self.metadata.state(slab).set_bits(State::LOST, Relaxed);
+            }
+            self.metadata.give_back(class, part, part.chunks());
+        }
+        rest
+    }
+}
+
+impl<P: Platform> Metadata<P> {
+    /// Gives up one slab: it becomes absent if the host has closed it, and otherwise goes to the pool.
+    #[inline(never)]
+    pub(super) fn shed_if_closed(self, held: Held) {
+        let (slab, _) = held.spend();
+        let mut state = self.slab(slab).observe(0);
+        // A retry means that a stale group, a grant or the host changed the state.
+        while state.mark().is_closed() {
+            let absent = (state.0 & !State::LAST_CLASS)
+                .wrapping_add(State::role_change(Role::Unused, Role::Absent));
+            // Release: puts the slab's past before its next holder, by way of the fence in `give_added`.
+            match self.state(slab).compare_and_swap(state.0, absent, Release) {
+                Ok(()) => return,
+                Err(current) => state = State(current),
+            }
+        }
+        self.pool().give(Held::won(slab, 1));
+    }
+
     /// Takes a slab that is as `state` out of the pool, if it is there although closed.
     #[inline(always)]
     pub(super) fn shed_pooled(self, slab: u32, state: State) {
         if state.is(Role::Unused)
             && state.mark().is_closed()
-            && self.metadata.pool().take_range(slab, 1)
+            && let Some(held) = self.pool().take_range(slab, 1)
         {
-            self.shed_if_closed(slab);
+            self.shed_if_closed(held);
         }
     }
 }

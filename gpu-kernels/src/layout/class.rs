@@ -70,6 +70,12 @@ impl Shape {
         self.capacity.div_ceil(64)
     }
 
+    /// Whether this shape's bitmap lies within that of `other`.
+    #[inline(always)]
+    pub fn bitmap_lies_within(self, other: Self) -> bool {
+        (self.bitmap_in_slab == other.bitmap_in_slab) & (self.capacity <= other.capacity)
+    }
+
     /// How many words at the slab's end the bitmap takes.
     #[inline(always)]
     pub fn tail_words(self) -> u32 {
@@ -78,7 +84,7 @@ impl Shape {
 
     /// With at most this many chunks live, a slab has enough room to be worth listing.
     #[inline(always)]
-    pub(crate) fn roomy_count(self) -> u32 {
+    pub fn roomy_count(self) -> u32 {
         self.capacity * 15 / 16
     }
 }

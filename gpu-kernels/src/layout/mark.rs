@@ -8,6 +8,11 @@
 //! No thread touches a slab's memory before an addition to that word has shown its claim, and has
 //! found no mark. The mark and the claim are ordered by being on one word: either the host sees the
 //! claim, or the thread sees the mark.
+//!
+//! A draw from a slot changes no state. So before it marks, the host also
+//! [recalls](super::slot::Lease::RECALL) the leases, and after the states it reads the slots again. A
+//! slab has no claim if recalled leases hold all that it counts. A lane with a ticket of such a lease
+//! gives it back, and leaves a marked slab's bitmap alone.
 
 /// | Bits | Field | Cleared by |
 /// |---|---|---|

@@ -8,9 +8,10 @@
 //! | control | [`Control`] words |
 //! | class headers | [`Header`] words of each class, and of runs and the pool |
 //! | descriptors | one [`Descriptor`](super::slab::Descriptor) for each slab |
-//! | slots | rows, each with a ticket counter and constants for every class |
+//! | rows | each with a first slot and constants for every class |
 //! | sets | one bit for each slab, for each class and for the pool |
-//! | rings | [`Delivery`](super::slot::Delivery) words for each slot |
+//! | summaries | one bit for each word of a set |
+//! | levels | for each row and class, its pace and its further slots |
 //! | slab table | [`Entry`] words and a short bitmap, one cache line for each slab |
 //!
 //! Atomics on one cache line take turns, so the words that many threads change lie a line apart.
@@ -29,10 +30,13 @@ pub const MAX_CACHE_SHARDS: u32 = 8;
 /// Stands in for a class where the pool and runs keep a header and a set.
 pub const WHOLE_SLABS: Class = Class(CLASS_COUNT);
 
-const CACHE_HEADS: u32 = 8 * LINE_WORDS;
+const CACHE_HEADS: u32 = 9 * LINE_WORDS;
 const CONTROL_WORDS: u32 = CACHE_HEADS + MAX_CACHE_SHARDS * LINE_WORDS;
-const MAX_RING_LEN: u32 = 128;
+const MAX_LEVELS: u32 = 32;
+const MAX_ROWS: u32 = 16;
 const HEADER_WORDS: u32 = 8;
+/// How many slabs one word of a summary stands for.
+pub const SLABS_PER_SUMMARY: u32 = 64 * 64;
 /// The classes and [`WHOLE_SLABS`], rounded up to whole lines.
 const COLUMNS: u32 = 128;
 const DESCRIPTORS: u32 = CONTROL_WORDS + COLUMNS * HEADER_WORDS;
@@ -58,6 +62,10 @@ pub enum Control {
     Extent,
     /// How many resets the host had begun when it made this metadata. Only the host uses it.
     Resets,
+    /// Hint: how many classes have had a lease.
+    ClassesInUse,
+    /// TUNING
+    Tuning,
     /// The progress of growth: see `supply::growth`.
     Growth = LINE_WORDS as isize,
     /// Hint: how many groups have begun to wait for the host since its last answer.
@@ -66,6 +74,8 @@ pub enum Control {
     LastCause,
     /// Changes whenever a refusal may no longer hold: see `heap::refusal`.
     Epoch = 2 * LINE_WORDS as isize,
+    /// Whether leases may be made: see `heap::gate`.
+    Gate = 8 * LINE_WORDS as isize,
     /// How many slabs are cached, give or take the pushes and pops in progress. Signed.
     CachedSlabs = 3 * LINE_WORDS as isize,
     /// Statistic: slabs that serve a class or a run.
@@ -105,15 +115,17 @@ pub enum Control {
 pub enum Header {
     /// The size of its set, give or take the changes in progress. Signed.
     SetLen,
-    /// Hint: its set has no member below this.
-    SetRover,
+    /// One more than the highest level at which any of its slots has had a lease.
+    Depth,
+    /// Hint: a thread is opening a slab for all its slots to share.
+    Opening,
     /// Hint: where its next search starts, of the slab table or, for runs, of the pool.
     SearchRover,
     /// The epoch at which it was last refused: see `heap::refusal`.
     Refusal,
     /// Hint: the slab from which that refusal would have the heap grow.
     GrowthStart,
-    /// Statistic: its allocations, apart from those still counted in slabs' cursors.
+    /// Statistic: its allocations, and the chunks that its leases still hold.
     Allocations,
 }
 
@@ -122,9 +134,6 @@ pub enum Header {
 pub enum Entry {
     /// Its [`State`](super::slab::State).
     State,
-    /// One more than the number of words at the slab's end that are zero while it has no live
-    /// chunk, or 0 if nothing is known. Only the slab's sole holder accesses it.
-    ZeroTail,
     /// The link of the cache node with this index. Unrelated to the slab itself.
     CacheLink,
     /// The value of the cache node with this index.
@@ -219,19 +228,19 @@ impl Layout {
             .then(|| (slab as u32, offset as u32 & !(u32::MAX << self.slab_shift())))
     }
 
-    /// How many slots each class has: a power of two, one for every 256 slabs, as far as
-    /// there is room for their rings. With the largest slabs that is 16.
+    /// How many rows of slots there are: a power of two, one for every 256 slabs and for every
+    /// 128 KiB of a slab. Each multiprocessor keeps to one row.
     #[inline(always)]
     pub fn slot_rows(self) -> u32 {
         let by_slabs = (self.rounded_slabs() - 1) / SLABS_PER_ROW;
-        let by_rings = self.slab_words().wrapping_sub(1) / (MAX_RING_LEN * COLUMNS);
-        (by_slabs & by_rings) + 1
+        let by_size = self.slab_words().wrapping_sub(1) >> 14;
+        (by_slabs & by_size & (MAX_ROWS - 1)) + 1
     }
 
-    /// How many deliveries each slot's ring holds: a power of two.
+    /// How many slots a class has in each row: a power of two. All but the first take overflow.
     #[inline(always)]
-    pub fn ring_len(self) -> u32 {
-        (self.slab_words().wrapping_sub(1) / COLUMNS) % MAX_RING_LEN + 1
+    pub fn slot_levels(self) -> u32 {
+        (self.slab_words().wrapping_sub(1) / COLUMNS) % MAX_LEVELS + 1
     }
 
     /// A heap-wide word.
@@ -261,14 +270,23 @@ impl Layout {
 
     /// One of a class's slots.
     #[inline(always)]
-    pub fn slot(self, class: Class, row: u32) -> Address {
-        self.word(self.slots() + row * SLABS_PER_ROW + class.0)
+    pub fn slot(self, class: Class, row: u32, level: u32) -> Address {
+        match level {
+            0 => self.word(self.rows() + row * SLABS_PER_ROW + class.0),
+            _ => self.level_word(class, row, level),
+        }
+    }
+
+    /// How quickly a row has been using up its leases of a class.
+    #[inline(always)]
+    pub fn pace(self, class: Class, row: u32) -> Address {
+        self.level_word(class, row, 0)
     }
 
     /// A class's constants. Each row has a copy, because loads of one line take turns too.
     #[inline(always)]
-    pub fn batching(self, class: Class, row: u32) -> Address {
-        self.word(self.slots() + row * SLABS_PER_ROW + COLUMNS + class.0)
+    pub fn divisor(self, class: Class, row: u32) -> Address {
+        self.word(self.rows() + row * SLABS_PER_ROW + COLUMNS + class.0)
     }
 
     /// The word that holds the bit of `slab` in a class's set, or in the pool.
@@ -277,11 +295,10 @@ impl Layout {
         self.word(self.sets() + class.0 * (self.rounded_slabs() / 64) + slab / 64)
     }
 
-    /// The place in a slot's ring for the delivery of `batch`.
+    /// The word whose bit `slab / 64 % 64` is set if that word of the set may have a member.
     #[inline(always)]
-    pub fn ring(self, class: Class, row: u32, batch: u32) -> Address {
-        let place = row * MAX_RING_LEN + (batch & (self.ring_len() - 1));
-        self.word(self.rings() + place * COLUMNS + class.0)
+    pub fn summary_word(self, class: Class, slab: u32) -> Address {
+        self.word(self.summaries() + slab / SLABS_PER_SUMMARY * COLUMNS + class.0)
     }
 
     /// A word of a slab's table entry.
@@ -303,12 +320,13 @@ impl Layout {
 
     /// The addresses outside which a new heap's metadata is zero, if neither its slabs nor its
     /// cache go beyond the first `slabs`.
-    pub fn formatted_spans(self, slabs: u32) -> [Range<usize>; 4] {
+    pub fn formatted_spans(self, slabs: u32) -> [Range<usize>; 5] {
         let pool = self.sets() + WHOLE_SLABS.0 * (self.rounded_slabs() / 64);
         [
             (0, DESCRIPTORS),
-            (self.slots(), self.slot_rows() * SLABS_PER_ROW),
+            (self.rows(), self.slot_rows() * SLABS_PER_ROW),
             (pool, slabs.div_ceil(64)),
+            (self.summaries(), slabs.div_ceil(SLABS_PER_SUMMARY) * COLUMNS),
             (self.table(), slabs * LINE_WORDS),
         ]
         .map(|(first, words)| {
@@ -332,26 +350,34 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn slots(self) -> u32 {
+    fn rows(self) -> u32 {
         DESCRIPTORS + self.rounded_slabs()
     }
 
     #[inline(always)]
     fn sets(self) -> u32 {
-        self.slots() + self.rounded_slabs()
+        self.rows() + self.rounded_slabs()
     }
 
     #[inline(always)]
-    fn rings(self) -> u32 {
+    fn summaries(self) -> u32 {
         self.sets() + self.rounded_slabs() * (COLUMNS / 64)
     }
 
     #[inline(always)]
+    fn levels(self) -> u32 {
+        self.summaries() + self.rounded_slabs().div_ceil(SLABS_PER_SUMMARY) * COLUMNS
+    }
+
+    #[inline(always)]
+    fn level_word(self, class: Class, row: u32, level: u32) -> Address {
+        self.word(self.levels() + (row * MAX_LEVELS + level) * COLUMNS + class.0)
+    }
+
+    #[inline(always)]
     fn table(self) -> u32 {
-        // Room for the rings of as many rows as either limit in `slot_rows` allows, and for one
-        // word each however small the slabs are.
-        let by_slabs = self.rounded_slabs() * (MAX_RING_LEN * COLUMNS / SLABS_PER_ROW);
-        self.rings() + by_slabs.min(self.slab_words()) + COLUMNS
+        // No fewer words than the levels take, by a shorter sum: `free` computes this.
+        self.levels() + self.slab_words().min(self.rounded_slabs().min(4096) * 16) + COLUMNS
     }
 
     /// The word with `index` others between it and the slabs.
@@ -382,21 +408,23 @@ mod tests {
             let mut check = |at: Address| assert!(metadata.contains(&at.0) && seen.insert(at.0));
 
             check(layout.control(Control::SlabCount));
-            check(layout.control(Control::ForeignFrees));
+            check(layout.control(Control::Gate));
             (0..MAX_CACHE_SHARDS).flat_map(|shard| layout.cache_heads(shard)).for_each(&mut check);
             for class in (0..=WHOLE_SLABS.0).map(Class) {
                 check(layout.header(class, Header::SetLen));
                 check(layout.header(class, Header::Allocations));
                 (0..slabs).step_by(64).for_each(|slab| check(layout.set_word(class, slab)));
+                (0..slabs).step_by(4096).for_each(|slab| check(layout.summary_word(class, slab)));
                 for row in (0..layout.slot_rows()).filter(|_| class != WHOLE_SLABS) {
-                    check(layout.slot(class, row));
-                    check(layout.batching(class, row));
-                    (0..layout.ring_len()).for_each(|batch| check(layout.ring(class, row, batch)));
+                    check(layout.pace(class, row));
+                    check(layout.divisor(class, row));
+                    (0..layout.slot_levels())
+                        .for_each(|level| check(layout.slot(class, row, level)));
                 }
             }
             (0..layout.rounded_slabs()).for_each(|slab| check(layout.descriptor(slab)));
             for slab in 0..slabs {
-                for word in [Entry::State, Entry::ZeroTail, Entry::CacheLink, Entry::CacheValue] {
+                for word in [Entry::State, Entry::CacheLink, Entry::CacheValue] {
                     check(layout.entry(slab, word));
                 }
                 let end = layout.bitmap_end(slab, Shape { capacity: 512, bitmap_in_slab: false });

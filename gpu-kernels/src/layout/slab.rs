@@ -32,43 +32,66 @@ impl Role {
 ///
 /// | Bits | Field |
 /// |---|---|
-/// | 0 to 20 | count: chunks that are live or reserved, and reservations about to be undone |
-/// | 21 to 23 | flags |
-/// | 24 to 31 | [`Role`] |
+/// | 0 to 31 | count: chunks that are live or leased, and reservations about to be undone |
 /// | 32 to 39 | the host's [`Mark`], into which no addition carries |
-/// | 40 to 63 | cursor: chunks reserved since the slab last became active, and the bit to try next |
+/// | 40 to 47 | [`Role`] |
+/// | 48 to 55 | of an unused slab: one more than its last class, or 0 if its contents are unknown |
+/// | 56 and 57 | flags |
+/// | 63 | polarity: the value of a taken chunk's bit |
 ///
-/// A group that followed a stale hint may add to the count and cursor of any slab at any time,
-/// and then undoes that. So the count has room for a full slab and 1.9 million threads, and every
-/// change preserves it, except the compare-and-swap that retires a slab with a count of 0.
+/// A thread that followed a stale hint may add to the count of any slab at any time, and then undoes
+/// that. So the count has room for a full slab from the fetcher of every slot, and every change
+/// preserves it, except the compare-and-swap that retires a slab with a count of 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct State(pub u64);
 
 impl State {
-    /// Hint: more tickets will come to the slab, so it keeps its class when it empties.
-    pub const ACTIVE: u64 = 1 << 21;
     /// A refusal rests on this slab being full.
-    pub const SEEN_FULL: u64 = 1 << 22;
+    pub const SEEN_FULL: u64 = 1 << 56;
     /// A refusal rests on this slab not being empty.
-    pub const SEEN_OCCUPIED: u64 = 1 << 23;
-
-    const ROLE_SHIFT: u32 = 24;
+    pub const SEEN_OCCUPIED: u64 = 1 << 57;
+    /// Adding this flips the polarity.
+    pub const POLARITY: u64 = 1 << 63;
+    /// The field of the last class.
+    pub const LAST_CLASS: u64 = 0xff << Self::LAST_CLASS_SHIFT;
     /// Where the [`Mark`] lies.
     pub const MARK_SHIFT: u32 = 32;
     pub(crate) const LOST: u64 = (Mark::LOST.0 as u64) << Self::MARK_SHIFT;
-    pub(crate) const CURSOR_SHIFT: u32 = 40;
-    pub(crate) const CURSOR: u64 = u64::MAX << Self::CURSOR_SHIFT;
 
-    /// This slab once it has been retired.
+    const ROLE_SHIFT: u32 = 40;
+    const LAST_CLASS_SHIFT: u32 = 48;
+
+    /// This slab of `class` once it has been retired. All its bits say free, so with the other
+    /// polarity they say taken, as a fresh lease needs.
     #[inline(always)]
-    pub(crate) fn retired(self) -> Self {
-        Self(Self::role_change(Role::Absent, Role::Unused)).with_mark(self.mark())
+    pub(crate) fn retired(self, class: Class) -> Self {
+        let last_class = u64::from(class.0 + 1) << Self::LAST_CLASS_SHIFT;
+        let unused = Self::role_change(Role::Absent, Role::Unused);
+        Self(!self.0 & Self::POLARITY | last_class | unused).with_mark(self.mark())
+    }
+
+    /// The class for which every bit of an unused slab's bitmap says taken, unless it is marked.
+    #[inline(always)]
+    pub fn last_class(self) -> Option<Class> {
+        u32::from((self.0 >> Self::LAST_CLASS_SHIFT) as u8).checked_sub(1).map(Class)
+    }
+
+    /// The value of a taken chunk's bit.
+    #[inline(always)]
+    pub fn polarity(self) -> bool {
+        self.has(Self::POLARITY)
     }
 
     /// The host's mark.
     #[inline(always)]
     pub fn mark(self) -> Mark {
         Mark((self.0 >> Self::MARK_SHIFT) as u8)
+    }
+
+    /// Whether the host has marked the slab, whose bitmap then need not match its count.
+    #[inline(always)]
+    pub fn is_marked(self) -> bool {
+        self.mark() != Mark::NONE
     }
 
     /// The same state with another mark.
@@ -80,7 +103,13 @@ impl State {
     /// Whether the slab hands out chunks of `class`.
     #[inline(always)]
     pub fn serves(self, class: Class) -> bool {
-        self.is(Role::Chunks(class)) & !self.has(Self::LOST)
+        self.is(Role::Chunks(class)) & !self.is_marked()
+    }
+
+    /// Whether the slab belongs in the set of `class`.
+    #[inline(always)]
+    pub fn is_roomy(self, class: Class, shape: Shape) -> bool {
+        self.serves(class) & (self.count() <= shape.roomy_count())
     }
 
     /// Whether only a grant can make the slab usable.
@@ -89,28 +118,10 @@ impl State {
         self.is(Role::Absent) | self.mark().is_closed()
     }
 
-    /// Whether no chunk lies in the slab, and no thread is about to take one from it.
+    /// Whether the slab has nothing in it, and nothing on its way, but these `leased` chunks.
     #[inline(always)]
-    pub fn is_unclaimed(self) -> bool {
-        (self.count() == 0) & !self.is(Role::Run)
-    }
-
-    /// Whether the slab is empty and its contents may be gone, so that they must not be read.
-    #[inline(always)]
-    pub fn is_hollow(self) -> bool {
-        self.is_unclaimed() & self.has(Self::LOST)
-    }
-
-    /// Whether the slab keeps its class when it empties.
-    #[inline(always)]
-    pub(crate) fn is_on_offer(self) -> bool {
-        self.0 & (Self::ACTIVE | Self::LOST) == Self::ACTIVE
-    }
-
-    /// What to add to a state to reserve `chunks`: it raises the count and the cursor.
-    #[inline(always)]
-    pub(crate) fn reservation(chunks: u32) -> u64 {
-        u64::from(chunks) << Self::CURSOR_SHIFT | u64::from(chunks)
+    pub fn holds_only(self, leased: u32) -> bool {
+        (self.count() == leased) & !self.is(Role::Run)
     }
 
     /// What to add to a state to change its role and nothing else.
@@ -122,31 +133,7 @@ impl State {
     /// The count.
     #[inline(always)]
     pub fn count(self) -> u32 {
-        self.0 as u32 & (Self::ACTIVE as u32 - 1)
-    }
-
-    /// The cursor, as a signed number to be added with wrapping.
-    #[inline(always)]
-    pub fn cursor(self) -> u64 {
-        (self.0 as i64 >> Self::CURSOR_SHIFT) as u64
-    }
-
-    #[inline(always)]
-    pub(crate) fn without_cursor(self) -> Self {
-        Self(self.0 & !Self::CURSOR)
-    }
-
-    /// Whether `chunks` more make a slab's worth of reservations since the slab became active.
-    #[inline(always)]
-    pub(crate) fn completes_batch(self, chunks: u32, shape: Shape) -> bool {
-        (self.cursor() as i32).wrapping_add_unsigned(chunks) >= shape.capacity as i32
-    }
-
-    /// The cursor, if it and the next `chunks` stand for chunks of the slab.
-    #[inline(always)]
-    pub(crate) fn next_bits(self, chunks: u32, shape: Shape) -> Option<u32> {
-        let cursor = self.cursor() as u32;
-        (cursor.saturating_add(chunks) <= shape.capacity).then_some(cursor)
+        self.0 as u32
     }
 
     /// Whether any of `flags` is set.
@@ -169,32 +156,34 @@ impl State {
         Self(self.0 - u64::from(chunks))
     }
 
-    /// Whether taking `chunks` off the count refutes a flag, or leaves an inactive slab
-    /// empty or newly roomy.
+    /// Whether taking `chunks` off the count refutes a flag, or leaves the slab empty or newly roomy.
     #[inline(always)]
     pub(crate) fn drop_matters(self, chunks: u32, shape: Shape) -> bool {
-        let after = self.less(chunks);
-        let roomy = shape.roomy_count();
-        let newly_roomy = (after.count() <= roomy) & (self.count() > roomy);
-        let unoffered_room = !self.is_on_offer() & ((after.count() == 0) | newly_roomy);
-        unoffered_room | (after.refuted_flags(shape.capacity) != 0)
+        let (left, roomy) = (self.count() - chunks, shape.roomy_count());
+        let newly_roomy = (left <= roomy) & (self.count() > roomy);
+        (left == 0) | newly_roomy | (self.has(Self::SEEN_FULL) & (left < shape.capacity))
     }
 
     /// Whether the role is `role`.
     #[inline(always)]
     pub fn is(self, role: Role) -> bool {
-        self.0 as u32 >> Self::ROLE_SHIFT == role.code()
+        self.role_code() == role.code()
     }
 
     /// The role.
     #[inline(always)]
     pub fn role(self) -> Role {
-        match self.0 as u32 >> Self::ROLE_SHIFT {
+        match self.role_code() {
             0 => Role::Absent,
             1 => Role::Unused,
             2 => Role::Run,
             code => Role::Chunks(Class(code - 3)),
         }
+    }
+
+    #[inline(always)]
+    fn role_code(self) -> u32 {
+        ((self.0 >> Self::ROLE_SHIFT) as u8).into()
     }
 }
 
@@ -263,15 +252,11 @@ mod tests {
     fn a_role_change_keeps_the_other_fields() {
         let roles = [Role::Absent, Role::Unused, Role::Run, Role::Chunks(Class(CLASS_COUNT - 1))];
         for (from, to) in roles.into_iter().flat_map(|from| roles.map(|to| (from, to))) {
-            let before = State::role_change(Role::Absent, from)
-                + State::reservation(2_000_000)
-                + State::SEEN_OCCUPIED;
-            let before = State(before).with_mark(Mark::closed_after(63)).0;
+            let others = u64::from(u32::MAX) | State::SEEN_OCCUPIED | State::LAST_CLASS;
+            let before = State::role_change(Role::Absent, from) + others;
             let after = State(before.wrapping_add(State::role_change(from, to)));
-            assert_eq!((after.role(), after.count(), after.cursor()), (to, 2_000_000, 2_000_000));
-            assert_eq!(after.mark(), Mark(0xff));
-            assert!(after.is(to) && after.has(State::SEEN_OCCUPIED));
-            assert!(!after.has(State::ACTIVE | State::SEEN_FULL));
+            assert_eq!(after.role(), to);
+            assert_eq!(after.0 - State::role_change(Role::Absent, to), others);
         }
     }
 

@@ -2,7 +2,7 @@
 
 extern crate std;
 
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering, fence};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -38,13 +38,15 @@ unsafe impl Platform for Cpu {
     #[inline]
     unsafe fn update(address: usize, update: Update, operand: u64, order: Ordering) -> u64 {
         // SAFETY: the caller's promise.
-        let word = unsafe { atomic(address) };
+        let (word, signed) = unsafe { (atomic(address), AtomicI64::from_ptr(address as *mut i64)) };
         match update {
             Update::Add => word.fetch_add(operand, order),
             Update::And => word.fetch_and(operand, order),
             Update::Or => word.fetch_or(operand, order),
-            Update::Min => word.fetch_min(operand, order),
-            Update::Max => word.fetch_max(operand, order),
+            Update::Xor => word.fetch_xor(operand, order),
+            Update::Swap => word.swap(operand, order),
+            Update::Min => signed.fetch_min(operand as i64, order) as u64,
+            Update::Max => signed.fetch_max(operand as i64, order) as u64,
         }
     }
 
@@ -61,8 +63,23 @@ unsafe impl Platform for Cpu {
         previous
     }
 
+    // TUNING
+    fn tuning() -> u64 {
+        let mut knobs = 0x0104_0203_0808_0204u64.to_le_bytes();
+        for pair in std::env::var("K").unwrap_or_default().split(',') {
+            if let Some((index, value)) = pair.split_once('=') {
+                knobs[index.parse::<usize>().unwrap()] = value.parse().unwrap();
+            }
+        }
+        u64::from_le_bytes(knobs)
+    }
+
     fn acquire_fence() {
         fence(Ordering::Acquire);
+    }
+
+    fn release_fence() {
+        fence(Ordering::Release);
     }
 
     fn processor() -> u32 {

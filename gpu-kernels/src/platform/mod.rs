@@ -31,15 +31,17 @@ pub(crate) fn default_heap() -> u64 {
     0
 }
 
-/// An atomic read-modify-write of a 64-bit word. Sums wrap; comparisons are unsigned.
+/// An atomic read-modify-write of a 64-bit word. Sums wrap; comparisons are signed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Update {
     Add,
     And,
     Or,
+    Xor,
     Min,
     Max,
+    Swap,
 }
 
 /// Atomics, lane operations and time.
@@ -54,14 +56,29 @@ pub enum Update {
 pub unsafe trait Platform: Copy {
     /// Bitmaps of up to this many words, at most 8, lie in the slab table and not in the slab.
     const TABLE_BITMAP_WORDS: u32 = 8;
-    /// How many pauses a group waits for another to refill a slot.
-    const REFILL_PATIENCE: u32 = 80;
+    /// How many pauses a group waits for another to replace a lease.
+    const REFILL_PATIENCE: u32 = 1024;
     /// How many times a request searches a heap that keeps changing before it gives null.
     const REFUSAL_PATIENCE: u32 = 256;
 
     /// # Safety
     /// `address` is that of a live, aligned word that nothing accesses non-atomically meanwhile.
     unsafe fn load(address: usize, order: Ordering) -> u64;
+
+    /// TUNING
+    fn tuning() -> u64 {
+        0x0104_0203_0808_0204
+    }
+
+    /// A load of a word whose last write happens before it, so that any cache may serve it.
+    ///
+    /// # Safety
+    /// As for [`load`](Self::load).
+    #[inline(always)]
+    unsafe fn load_settled(address: usize) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe { Self::load(address, Ordering::Relaxed) }
+    }
 
     /// A relaxed store.
     ///
@@ -83,6 +100,9 @@ pub unsafe trait Platform: Copy {
 
     /// Makes this thread's earlier atomic reads acquire.
     fn acquire_fence();
+
+    /// Makes this thread's later atomic writes release.
+    fn release_fence();
 
     /// An acquire load of a word that the host writes.
     ///
@@ -176,6 +196,11 @@ pub unsafe trait Platform: Copy {
 
     /// A number that tends to differ between threads that run at the same time.
     fn processor() -> u32;
+
+    /// A number that tends to differ from call to call, and between threads.
+    fn entropy() -> u32 {
+        Self::processor()
+    }
 
     /// Lets other threads run, for longer as `attempt` rises.
     fn pause(attempt: u32);

@@ -80,6 +80,14 @@ unsafe impl Platform for Ptx {
     }
 
     #[inline(always)]
+    unsafe fn load_settled(address: usize) -> u64 {
+        let value;
+        // SAFETY: the caller's promise.
+        unsafe { asm!("ld.weak.global.u64 {}, [{}];", out(reg64) value, in(reg64) address) }
+        value
+    }
+
+    #[inline(always)]
     unsafe fn store(address: usize, value: u64) {
         // SAFETY: the caller's promise.
         unsafe { asm!("st.relaxed.gpu.global.u64 [{}], {};", in(reg64) address, in(reg64) value) }
@@ -93,8 +101,10 @@ unsafe impl Platform for Ptx {
                 Update::Add => atom!(order, "add.u64 {}, [{}], {};", address, operand),
                 Update::And => atom!(order, "and.b64 {}, [{}], {};", address, operand),
                 Update::Or => atom!(order, "or.b64 {}, [{}], {};", address, operand),
-                Update::Min => atom!(order, "min.u64 {}, [{}], {};", address, operand),
-                Update::Max => atom!(order, "max.u64 {}, [{}], {};", address, operand),
+                Update::Xor => atom!(order, "xor.b64 {}, [{}], {};", address, operand),
+                Update::Swap => atom!(order, "exch.b64 {}, [{}], {};", address, operand),
+                Update::Min => atom!(order, "min.s64 {}, [{}], {};", address, operand),
+                Update::Max => atom!(order, "max.s64 {}, [{}], {};", address, operand),
             }
         }
     }
@@ -109,6 +119,11 @@ unsafe impl Platform for Ptx {
     fn acquire_fence() {
         // SAFETY: a fence has no operands. The one-way form would need sm_90.
         unsafe { asm!("fence.acq_rel.gpu;") }
+    }
+
+    #[inline(always)]
+    fn release_fence() {
+        Self::acquire_fence();
     }
 
     #[inline(always)]
@@ -266,6 +281,14 @@ unsafe impl Platform for Ptx {
         // SAFETY: reads a special register. It can change on preemption, but is only a hint.
         unsafe { asm!("mov.u32 {}, %smid;", out(reg32) multiprocessor, options(pure, nomem)) }
         multiprocessor
+    }
+
+    #[inline(always)]
+    fn entropy() -> u32 {
+        let cycles: u32;
+        // SAFETY: reads a special register.
+        unsafe { asm!("mov.u32 {}, %clock;", out(reg32) cycles) }
+        cycles ^ Self::lane() << 12 ^ Self::processor() << 20
     }
 
     #[inline(always)]

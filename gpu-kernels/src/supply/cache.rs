@@ -6,7 +6,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Metadata;
+use super::{Held, Metadata};
 use crate::layout::metadata::{Control, Entry, MAX_CACHE_SHARDS};
 use crate::platform::Platform;
 use crate::sync::stack::{END, Nodes};
@@ -72,9 +72,11 @@ impl<P: Platform> Metadata<P> {
         }
     }
 
-    /// Caches a slab that the caller alone holds, or gives it to the pool if the cache is full.
+    /// Caches one slab, or gives it to the pool if the cache is full.
     #[inline(never)]
-    pub(crate) fn shelve(self, slab: u32) {
+    pub(crate) fn shelve(self, held: Held) {
+        let (slab, count) = held.spend();
+        debug_assert!(count == 1);
         let cached = self.control(Control::CachedSlabs);
         let capacity = self.cache_capacity();
         if (cached.load(Relaxed) as i64) < capacity.into() {
@@ -86,18 +88,18 @@ impl<P: Platform> Metadata<P> {
             }
             cached.sub(1, Relaxed);
         }
-        self.pool().give(slab, 1);
+        self.pool().give(Held::won(slab, 1));
     }
 
-    /// Whether the cache seems to hold a slab.
+    /// Roughly how many slabs the cache holds.
     #[inline(always)]
-    pub(crate) fn cache_may_hold(self) -> bool {
-        self.control(Control::CachedSlabs).load(Relaxed) as i64 > 0
+    pub(crate) fn cached(self) -> u32 {
+        (self.control(Control::CachedSlabs).load(Relaxed) as i32).max(0) as u32
     }
 
-    /// Takes a slab from the cache, making the caller its sole holder.
+    /// Takes a slab from the cache.
     #[inline(never)]
-    pub(crate) fn take_cached(self) -> Option<u32> {
+    pub(crate) fn take_cached(self) -> Option<Held> {
         let cached = self.control(Control::CachedSlabs);
         let capacity = self.cache_capacity();
         let place = cached.sub(1, Relaxed) as i64 - 1;
@@ -105,14 +107,14 @@ impl<P: Platform> Metadata<P> {
         if slab.is_none() {
             cached.add(1, Relaxed);
         }
-        slab
+        slab.map(|slab| Held::won(slab, 1))
     }
 
     /// Moves the cached slabs to the pool, where they can join a run.
     pub(crate) fn flush_cache(self) {
         for _ in 0..self.cache_capacity() {
             let Some(slab) = self.take_cached() else { break };
-            self.pool().give(slab, 1);
+            self.pool().give(slab);
         }
     }
 

@@ -160,6 +160,15 @@ impl<P: Platform> Metadata<P> {
         Progress(self.control(Control::Growth).load(Acquire))
     }
 
+    /// Hint: whether the heap grows, and the host met its last request.
+    #[inline(always)]
+    pub(crate) fn may_grow(self) -> bool {
+        let progress = Progress(self.control(Control::Growth).load(Relaxed));
+        (self.constant(Control::GrowthWait) != 0)
+            & (progress.denied_slabs() != 1)
+            & !progress.unanswered()
+    }
+
     /// Asks for `slabs` consecutive slabs from `first`, having found none since reading `seen`.
     #[inline(never)]
     pub(crate) fn request_growth(self, seen: Progress, first: u32, slabs: u32) -> Growth {

@@ -1,36 +1,72 @@
-//! Sets of slabs as bitmaps: the pool of unused slabs, and each class's slabs with room.
+//! Sets of slabs as bitmaps: the pool of unused slabs, and each class's list of slabs with room.
 //!
-//! Clearing a slab's bit in the pool makes a thread its sole holder. In a class's set a bit is
-//! only a hint. Searches run lowest slab first, which keeps the top of the heap free for runs.
-//! They start from a rover that each taker advances, so that simultaneous takers try different
-//! slabs. Rovers and lengths are relaxed hints: one that is stale costs a longer search, or a
-//! miss that the search of the slab table makes up for.
+//! Clearing a slab's bit in the pool makes a thread its sole holder. In a list a bit is only a hint.
+//! A summary has a bit for each word that may have a member. Searches favour the lowest slabs, which
+//! keeps the top of the heap free for runs. Lengths and the rover are relaxed hints: one that is
+//! stale costs a longer search, or a miss that the search of the slab table makes up for.
 
-use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::Metadata;
+use super::{Held, Metadata};
 use crate::layout::class::Class;
-use crate::layout::metadata::{Control, Header, WHOLE_SLABS};
+use crate::layout::metadata::{Header, SLABS_PER_SUMMARY, WHOLE_SLABS};
 use crate::platform::Platform;
-use crate::sync::word::{Word, low_bits, lowest_bit};
+use crate::sync::word::{Word, count_bits, low_bits, lowest_bit, next_bit, nth_bit};
+
+/// Where a thread looks in a set, so that simultaneous takers try different slabs.
+#[derive(Clone, Copy)]
+pub(crate) struct Seed(u32);
+
+impl Seed {
+    /// The lowest member first.
+    pub(crate) const LOWEST: Self = Self(0);
+
+    #[inline(always)]
+    pub(crate) fn new(entropy: u32) -> Self {
+        // Fibonacci hashing.
+        Self(entropy.wrapping_mul(0x9e37_79b9))
+    }
+
+    #[inline(always)]
+    pub(crate) fn next(self) -> Self {
+        Self::new((self.0 ^ self.0 >> 15).wrapping_add(1))
+    }
+
+    /// One of `choices`, which is at most 64.
+    #[inline(always)]
+    fn choose(self, choices: u32) -> u32 {
+        ((self.0 >> 16) * choices) >> 16
+    }
+
+    #[inline(always)]
+    fn bit(self) -> u32 {
+        self.0 >> 10
+    }
+}
 
 #[derive(Clone, Copy)]
-pub(crate) struct SlabSet<P> {
+struct SlabSet<P> {
     metadata: Metadata<P>,
     class: Class,
 }
 
+/// The unused slabs that are not cached.
+#[derive(Clone, Copy)]
+pub(crate) struct Pool<P>(SlabSet<P>);
+
+/// The roomy slabs of a class, and some that have ceased to be.
+#[derive(Clone, Copy)]
+pub(crate) struct List<P>(SlabSet<P>);
+
 impl<P: Platform> Metadata<P> {
-    /// The unused slabs that are not cached.
     #[inline(always)]
-    pub(crate) fn pool(self) -> SlabSet<P> {
-        SlabSet { metadata: self, class: WHOLE_SLABS }
+    pub(crate) fn pool(self) -> Pool<P> {
+        Pool(SlabSet { metadata: self, class: WHOLE_SLABS })
     }
 
-    /// Slabs of `class` that probably have room and are not active.
     #[inline(always)]
-    pub(crate) fn roomy(self, class: Class) -> SlabSet<P> {
-        SlabSet { metadata: self, class }
+    pub(crate) fn list(self, class: Class) -> List<P> {
+        List(SlabSet { metadata: self, class })
     }
 }
 
@@ -41,107 +77,136 @@ fn bits_from(from: u32, end: u32) -> (u64, u32) {
     (low_bits(stop - from) << (from % 64), stop)
 }
 
-impl<P: Platform> SlabSet<P> {
-    /// Hands `count` slabs from `first`, which the caller alone holds, to the pool.
-    #[inline(never)]
-    pub(crate) fn give(self, first: u32, count: u32) {
-        let mut slab = first;
-        while slab < first + count {
-            let (bits, next) = bits_from(slab, first + count);
-            // Release: pairs with the acquire in `take_range`, passing on the slabs' memory.
-            self.word(slab).set_bits(bits, Release);
-            slab = next;
+/// The starts of the longest aligned blocks of up to `most` set bits, and their length.
+#[inline(always)]
+fn longest_blocks(mut starts: u64, most: u32) -> (u64, u32) {
+    let mut length = 1;
+    for aligned in [0x5555_5555u32, 0x1111_1111, 0x0101_0101, 0x0001_0001, 1, 1] {
+        let high = if length == 32 { 0 } else { aligned };
+        let longer = starts & starts >> length & (u64::from(high) << 32 | u64::from(aligned));
+        if longer == 0 || 2 * length > most {
+            break;
         }
-        self.grew(first, count);
-        self.header(Header::SearchRover).lower_to(first.into());
+        (starts, length) = (longer, 2 * length);
     }
+    (starts, length)
+}
 
-    /// Adds a hint to a class's set.
-    #[inline(always)]
-    pub(crate) fn list(self, slab: u32) {
-        if self.flip(slab, Word::set_bits) == 0 {
-            self.grew(slab, 1);
-        }
-    }
-
-    /// Removes a hint from a class's set.
-    #[inline(always)]
-    pub(crate) fn unlist(self, slab: u32) {
-        if self.flip(slab, Word::clear_bits) != 0 {
-            self.header(Header::SetLen).sub(1, Relaxed);
-        }
-    }
-
-    /// Whether the slab is a member. Exact only on a heap at rest.
-    pub(crate) fn contains(self, slab: u32) -> bool {
-        self.word(slab).load(Relaxed) >> (slab % 64) & 1 != 0
-    }
-
-    /// Roughly how many members the set has.
+impl<P: Platform> List<P> {
+    /// Roughly how many slabs are listed.
     #[inline(always)]
     pub(crate) fn len(self) -> u32 {
-        (self.header(Header::SetLen).load(Relaxed) as i32).max(0) as u32
+        self.0.len()
     }
 
-    /// A member, which stays one. Different seeds tend to give different members.
+    /// Any listed slab, which stays listed.
     #[inline(always)]
-    pub(crate) fn pick(self, seed: u32) -> Option<u32> {
-        // Fibonacci hashing.
-        let fraction = u64::from(seed.wrapping_mul(0x9e37_79b9));
-        let from = ((fraction * u64::from(self.extent())) >> 32) as u32;
-        self.find(from, 1, 1).or_else(|| self.find(0, 1, 1))
+    pub(crate) fn pick(self, seed: Seed) -> Option<u32> {
+        self.0.pick_word(seed, 64).map(|(first, members)| first + next_bit(members, seed.bit()))
     }
 
-    /// Takes `count` consecutive slabs near the rover, and returns the first, which is a multiple
-    /// of `count`. It can miss some.
-    ///
-    /// The rover passes the end after a bounded number of tries, unless others add slabs.
     #[inline(always)]
-    pub(crate) fn take(self, count: u32) -> Option<u32> {
-        self.take_at_rover(count).map_or_else(|missed| self.take_after(missed, count), Some)
-    }
-
-    /// One try. Fails with the slab that it tried.
-    #[inline(always)]
-    fn take_at_rover(self, count: u32) -> Result<u32, u32> {
-        let extent = self.extent();
-        let drawn = self.rover(count).add(count.into(), Relaxed).min(extent.into()) as u32;
-        let first = drawn.next_multiple_of(count.max(1));
-        if first + count <= extent && self.take_range(first, count) {
-            Ok(first)
-        } else {
-            Err(first)
+    pub(crate) fn add(self, slab: u32) {
+        let bit = 1 << (slab % 64);
+        if self.0.insert(slab, bit) & bit == 0 {
+            self.0.header(Header::SetLen).add(1, Relaxed);
         }
+    }
+
+    /// Whether the slab was listed. If so, the caller must then look at its state, and list it again
+    /// if it is roomy.
+    #[inline(always)]
+    pub(crate) fn remove(self, slab: u32) -> bool {
+        let bit = 1 << (slab % 64);
+        // Acquire: pairs with the release in `insert`, so that we see the room that was listed.
+        let was_listed = self.0.word(slab).clear_bits(bit, Acquire) & bit != 0;
+        if was_listed {
+            self.0.header(Header::SetLen).sub(1, Relaxed);
+        }
+        was_listed
+    }
+}
+
+impl<P: Platform> Pool<P> {
+    /// Roughly how many slabs the pool has.
+    #[inline(always)]
+    pub(crate) fn len(self) -> u32 {
+        self.0.len()
+    }
+
+    /// Whether the slab is in the pool. Exact only on a heap at rest.
+    pub(crate) fn contains(self, slab: u32) -> bool {
+        self.0.word(slab).load(Relaxed) >> (slab % 64) & 1 != 0
     }
 
     #[inline(never)]
-    fn take_after(self, mut missed: u32, count: u32) -> Option<u32> {
-        while let Some(candidate) = self.find(missed + 1, count, count) {
-            self.rover(count).raise_to(candidate.into());
-            match self.take_at_rover(count) {
-                Ok(first) => return Some(first),
-                Err(first) => missed = first,
-            }
-        }
-        // Any member that is left lies behind the rover.
-        self.rover(count).lower_to(0);
-        None
+    pub(crate) fn give(self, held: Held) {
+        let (first, count) = held.spend();
+        self.insert_range(first, first + count);
+        self.0.header(Header::SetLen).add(count.into(), Relaxed);
+        self.rover().lower_to(first.into());
     }
 
-    /// Runs skip gaps that single slabs must still find, so they have a rover of their own.
+    /// Takes up to `most` consecutive slabs, at most 64, from one of the lowest `words` words that
+    /// have any. A retry means that another thread took some.
     #[inline(always)]
-    fn rover(self, count: u32) -> Word<P> {
-        self.header(if count == 1 { Header::SetRover } else { Header::SearchRover })
+    pub(crate) fn take_block(self, most: u32, words: u32, mut seed: Seed) -> Option<Held> {
+        let mut is_choosy = true;
+        loop {
+            let (start, mut members) = self.0.pick_word(seed, words)?;
+            while members != 0 {
+                let (starts, count) = longest_blocks(members, most);
+                if 2 * count < most && core::mem::take(&mut is_choosy) {
+                    break;
+                }
+                let offset = next_bit(starts, seed.bit());
+                let bits = low_bits(count) << offset;
+                // Acquire: pairs with the release in `insert`, passing on the slabs' memory.
+                members = self.0.word(start).clear_bits(bits, Acquire);
+                if members & bits == bits {
+                    self.0.header(Header::SetLen).sub(count.into(), Relaxed);
+                    return Some(Held::won(start + offset, count));
+                }
+                if members & bits != 0 {
+                    self.0.insert(start, members & bits);
+                }
+                seed = seed.next();
+            }
+            seed = seed.next();
+        }
     }
 
-    /// Takes the lowest `count` consecutive slabs that start at a multiple of `step`, looking
-    /// everywhere, and returns the first.
-    pub(crate) fn take_lowest(self, count: u32, step: u32) -> Option<u32> {
+    /// Takes `count` consecutive slabs near the rover, from a multiple of `count`. It can miss some.
+    ///
+    /// Each taker advances the rover, so that simultaneous ones try different slabs. It passes the
+    /// end after a bounded number of tries, unless others add slabs.
+    #[inline(always)]
+    pub(crate) fn take_run(self, count: u32) -> Option<Held> {
+        loop {
+            let extent = self.0.metadata.extent();
+            let drawn = self.rover().add(count.into(), Relaxed).min(extent.into()) as u32;
+            let first = drawn.next_multiple_of(count.max(1));
+            if first + count <= extent
+                && let Some(held) = self.take_range(first, count)
+            {
+                return Some(held);
+            }
+            let Some(candidate) = self.0.find(first + 1, count, count) else {
+                // Any member that is left lies behind the rover.
+                self.rover().lower_to(0);
+                return None;
+            };
+            self.rover().raise_to(candidate.into());
+        }
+    }
+
+    /// Takes the lowest `count` consecutive slabs from a multiple of `step`, looking everywhere.
+    pub(crate) fn take_lowest(self, count: u32, step: u32) -> Option<Held> {
         let mut from = 0;
         loop {
-            let first = self.find(from, count, step)?;
-            if self.take_range(first, count) {
-                return Some(first);
+            let first = self.0.find(from, count, step)?;
+            if let Some(held) = self.take_range(first, count) {
+                return Some(held);
             }
             from = first + 1;
         }
@@ -149,41 +214,104 @@ impl<P: Platform> SlabSet<P> {
 
     /// Takes exactly `count` slabs from `first`, all or none. They lie within the heap.
     #[inline(always)]
-    pub(crate) fn take_range(self, first: u32, count: u32) -> bool {
+    pub(crate) fn take_range(self, first: u32, count: u32) -> Option<Held> {
         let mut slab = first;
         while slab < first + count {
             let (bits, next) = bits_from(slab, first + count);
-            // Acquire: pairs with the release in `give`.
-            let taken = self.word(slab).clear_bits(bits, Acquire) & bits;
+            // Acquire: pairs with the release in `insert`, passing on the slabs' memory.
+            let taken = self.0.word(slab).clear_bits(bits, Acquire) & bits;
             if taken != bits {
                 if taken != 0 || slab != first {
                     self.put_back(first, slab, taken);
                 }
-                return false;
+                return None;
             }
             slab = next;
         }
-        self.header(Header::SetLen).sub(count.into(), Relaxed);
-        true
+        self.0.header(Header::SetLen).sub(count.into(), Relaxed);
+        Some(Held::won(first, count))
     }
 
     /// Undoes a `take_range` that got slabs `first..stop`, and `last_bits` of the next word.
     #[inline(never)]
     fn put_back(self, first: u32, stop: u32, last_bits: u64) {
-        // Relaxed: we wrote nothing, and a read-modify-write passes the giver's release on.
-        self.word(stop).set_bits(last_bits, Relaxed);
-        let mut slab = first;
-        while slab < stop {
-            let (bits, next) = bits_from(slab, stop);
-            self.word(slab).set_bits(bits, Relaxed);
+        self.0.insert(stop, last_bits);
+        self.insert_range(first, stop);
+    }
+
+    #[inline(always)]
+    fn insert_range(self, mut slab: u32, end: u32) {
+        while slab < end {
+            let (bits, next) = bits_from(slab, end);
+            self.0.insert(slab, bits);
             slab = next;
+        }
+    }
+
+    #[inline(always)]
+    fn rover(self) -> Word<P> {
+        self.0.header(Header::SearchRover)
+    }
+}
+
+impl<P: Platform> SlabSet<P> {
+    #[inline(always)]
+    fn len(self) -> u32 {
+        (self.header(Header::SetLen).load(Relaxed) as i32).max(0) as u32
+    }
+
+    /// Sets `bits` in the word that holds `slab`, and returns what the word was.
+    #[inline(always)]
+    fn insert(self, slab: u32, bits: u64) -> u64 {
+        // Release: pairs with the acquire of whoever clears one of the bits.
+        let before = self.word(slab).set_bits(bits, Release);
+        if before == 0 {
+            self.summarise(slab);
+        }
+        before
+    }
+
+    #[inline(always)]
+    fn summarise(self, slab: u32) {
+        // Release: pairs with the acquire in `pick_word`, which then sees the word's members.
+        self.summary(slab).set_bits(1 << (slab / 64 % 64), Release);
+    }
+
+    /// One of the lowest `words` words with members: its first slab, and its bits.
+    #[inline(always)]
+    fn pick_word(self, seed: Seed, words: u32) -> Option<(u32, u64)> {
+        let mut base = 0;
+        loop {
+            // Relaxed, here and for the members: whoever takes one decides.
+            let mut summary = self.summary(base).load(Relaxed);
+            while summary != 0 {
+                let index = nth_bit(summary, seed.choose(count_bits(summary).min(words)));
+                let first = base + 64 * index;
+                let mut members = self.word(first).load(Relaxed);
+                if members == 0 {
+                    // Acquire: pairs with the release in `summarise`.
+                    self.summary(base).clear_bits(1 << index, Acquire);
+                    members = self.word(first).load(Relaxed);
+                    if members != 0 {
+                        self.summarise(first);
+                    }
+                }
+                if members != 0 {
+                    return Some((first, members));
+                }
+                summary &= !(1 << index);
+            }
+            base += SLABS_PER_SUMMARY;
+            if base >= self.metadata.extent() {
+                return None;
+            }
         }
     }
 
     /// The first multiple of `step`, at or after `from`, at which `count` consecutive members start.
     #[inline(never)]
     fn find(self, from: u32, count: u32, step: u32) -> Option<u32> {
-        let (extent, step) = (self.extent(), step.max(1));
+        let (extent, step) = (self.metadata.extent(), step.max(1));
         let (mut start, mut slab) = (from.next_multiple_of(step), from);
         while slab < extent {
             // Relaxed: `take_range` decides.
@@ -207,31 +335,31 @@ impl<P: Platform> SlabSet<P> {
         None
     }
 
-    /// Sets or clears a hint's bit, and returns what it was. Relaxed: a hint guards no memory.
-    #[inline(always)]
-    fn flip(self, slab: u32, change: impl Fn(Word<P>, u64, Ordering) -> u64) -> u64 {
-        let bit = 1 << (slab % 64);
-        change(self.word(slab), bit, Relaxed) & bit
-    }
-
-    #[inline(always)]
-    fn grew(self, first: u32, count: u32) {
-        self.header(Header::SetLen).add(count.into(), Relaxed);
-        self.header(Header::SetRover).lower_to(first.into());
-    }
-
-    #[inline(always)]
-    fn extent(self) -> u32 {
-        self.metadata.control(Control::Extent).load(Relaxed) as u32
-    }
-
     #[inline(always)]
     fn header(self, word: Header) -> Word<P> {
         self.metadata.header(self.class, word)
     }
 
     #[inline(always)]
+    fn summary(self, slab: u32) -> Word<P> {
+        self.metadata.word(self.metadata.layout.summary_word(self.class, slab))
+    }
+
+    #[inline(always)]
     fn word(self, slab: u32) -> Word<P> {
         self.metadata.word(self.metadata.layout.set_word(self.class, slab))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_are_aligned_and_as_long_as_allowed() {
+        assert_eq!(longest_blocks(u64::MAX, 64), (1, 64));
+        assert_eq!(longest_blocks(u64::MAX, 63), (1 << 32 | 1, 32));
+        assert_eq!(longest_blocks(0b1111_1110, 64), (0b1_0000, 4));
+        assert_eq!(longest_blocks(0b0110, 64), (0b0110, 1));
     }
 }

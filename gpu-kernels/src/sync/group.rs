@@ -23,6 +23,13 @@ pub(crate) trait Group: Copy {
     /// Orders every lane's earlier accesses before every lane's later ones.
     fn sync(self);
 
+    /// The 64-bit value that lane `from` passes.
+    #[inline(always)]
+    fn shuffle_wide(self, value: u64, from: u32) -> u64 {
+        let low = self.shuffle(value as u32, from);
+        u64::from(self.shuffle((value >> 32) as u32, from)) << 32 | u64::from(low)
+    }
+
     /// Those of `lanes` that come before the caller.
     #[inline(always)]
     fn before(self, lanes: u32) -> u32 {

@@ -171,7 +171,8 @@ impl<P: Platform> RawHeap<P> {
         let (slab, offset, descriptor) = self.describe(chunk.start);
         if descriptor.class().is_some() {
             // The host may have taken an empty slab's memory away.
-            if State(self.metadata.state(slab).load(Relaxed)).count() == 0 {
+            let state = State(self.metadata.state(slab).load(Relaxed));
+            if state.count() == 0 || state.is_marked() && self.is_only_leased(slab, state) {
                 return wrong(Misuse::DoubleFree);
             }
             let (index, shape) = (descriptor.chunk_index(offset), descriptor.shape());
@@ -179,7 +180,7 @@ impl<P: Platform> RawHeap<P> {
                 return wrong(Misuse::InteriorPointer);
             }
             let word = self.layout().bitmap_end(slab, shape) - 8 * (index as usize / 64 + 1);
-            if self.payload(word).load(Relaxed) >> (index % 64) & 1 == 0 {
+            if self.payload(word).load(Relaxed) >> (index % 64) & 1 != state.polarity().into() {
                 let was_given = address.is_multiple_of(MIN_CHUNK_BYTES);
                 return wrong(if was_given { Misuse::DoubleFree } else { Misuse::InteriorPointer });
             }
@@ -201,6 +202,22 @@ impl<P: Platform> RawHeap<P> {
             }),
             _ => wrong(Misuse::InteriorPointer),
         }
+    }
+
+    /// Whether leases hold all that a slab in this `state` counts.
+    #[inline(never)]
+    fn is_only_leased(self, slab: u32, state: State) -> bool {
+        let Role::Chunks(class) = state.role() else { return true };
+        let (rows, capacity) = (self.layout().slot_rows(), self.metadata.shape(class).capacity);
+        let mut leased = 0;
+        for index in 0..rows * self.layout().slot_levels() {
+            let slot =
+                self.metadata.slot(class, index & (rows - 1), index >> rows.trailing_zeros());
+            for (_, indices) in slot.peek().parts(capacity).filter(|part| part.0 == slab) {
+                leased += indices.end - indices.start;
+            }
+        }
+        leased >= state.count()
     }
 
     /// Makes the caller the one thread that frees the live chunk whose owner got `address`.

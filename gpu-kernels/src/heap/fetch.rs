@@ -1,0 +1,184 @@
+//! Making a lease from what the lists, the cache and the pool show, with no search of the table.
+
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use super::slab::Slab;
+use super::slot::Slot;
+use crate::layout::class::{Class, Shape};
+use crate::layout::metadata::{Control, Header};
+use crate::layout::slot::Lease;
+use crate::platform::Platform;
+use crate::supply::set::Seed;
+use crate::supply::{Held, Metadata};
+use crate::sync::group::Group;
+
+/// What came of looking for chunks: a lease that has some, or one of these. It is one integer so
+/// that functions return it in registers.
+pub(super) struct Outcome;
+
+impl Outcome {
+    /// The hints show no room.
+    pub(super) const NOTHING: Lease = Lease(0);
+    /// The lanes must draw again.
+    pub(super) const AGAIN: Lease = Lease(1);
+    /// There are no unused slabs, and the heap is small enough to grow before freed chunks are used.
+    pub(super) const CRAMPED: Lease = Lease(2);
+    pub(super) const REFUSAL: Lease = Lease(3);
+}
+
+impl<P: Platform> Slot<P> {
+    /// This slot's next lease. The slabs of a fresh one are the caller's, and still to be opened.
+    #[inline(never)]
+    pub(super) fn fetch(self, shape: Shape) -> Lease {
+        let (metadata, class) = (self.metadata, self.class());
+        let plan = self.plan(shape.capacity);
+        self.register();
+        if plan.slabs == 0 {
+            return metadata.reserve_hinted(class, plan.chunks);
+        }
+        if plan.prefers_listed {
+            let lease = metadata.recycle(class, shape, plan.chunks);
+            if lease.has_chunks() {
+                return lease;
+            }
+        }
+        let Some(held) = metadata.take_unused(plan.slabs, plan.prefers_cached) else {
+            return match plan.prefers_growth {
+                true => Outcome::CRAMPED,
+                false => metadata.recycle(class, shape, plan.chunks),
+            };
+        };
+        let (first, slabs) = held.spend();
+        let lease = Lease::fresh(first + slabs - 1, slabs * shape.capacity);
+        if lease.chunks() < plan.waiting { lease.with_short_queue() } else { lease }
+    }
+}
+
+impl<P: Platform> Metadata<P> {
+    /// Opens the slabs of a fresh lease, whose `peers` share the work. Lanes with another lease, or
+    /// none, keep them company. Fails if the host has closed any.
+    #[inline(always)]
+    pub(super) fn open_lease(
+        self,
+        group: impl Group,
+        peers: u32,
+        class: Class,
+        shape: Shape,
+        lease: Lease,
+    ) -> bool {
+        let slabs = if lease.is_recycled() { 0 } else { lease.chunks() / shape.capacity.max(1) };
+        // Passes the fetcher's acquire of the slabs on to its peers.
+        group.sync();
+        let (mut back, mut is_closed) = (group.rank(peers), false);
+        while back < slabs {
+            let before = self.slab(lease.last_slab() - back).open(class, shape, shape.capacity);
+            is_closed |= before.mark().is_closed();
+            back += peers.count_ones();
+        }
+        // Puts their writes before the fetcher's release.
+        group.sync();
+        group.ballot(is_closed) & peers == 0
+    }
+
+    /// Reserves up to `wanted` chunks of a listed slab, or else of one that it opens and lists.
+    #[inline(never)]
+    pub(super) fn reserve_hinted(self, class: Class, wanted: u32) -> Lease {
+        let (shape, opening) = (self.shape(class), self.header(class, Header::Opening));
+        // One slab will do for many such requests, so they wait a while for one of them to open it.
+        let mut patience = if 4 * wanted < shape.capacity { P::REFILL_PATIENCE / 4 } else { 0 };
+        let mut is_opener = false;
+        let lease = loop {
+            let lease = self.recycle(class, shape, wanted);
+            if lease.has_chunks() {
+                break lease;
+            }
+            if patience == 0 || is_opener {
+                let Some(held) = self.take_unused(1, true) else { break Outcome::NOTHING };
+                // A turn fails if the host has closed its slab, which then becomes absent.
+                let lease = Slab::open_shared(self, held, class, wanted);
+                if lease.has_chunks() {
+                    break lease;
+                }
+            } else if self.pool().len() | self.cached() == 0 {
+                break Outcome::NOTHING;
+            } else {
+                // Acquire: pairs with the release below, so that we see the last opener's slab.
+                is_opener = opening.set_bits(1, Acquire) == 0;
+                if !is_opener {
+                    P::pause(32);
+                    patience -= 1;
+                }
+            }
+        };
+        if is_opener {
+            opening.clear_bits(1, Release);
+        }
+        lease
+    }
+
+    /// Reserves up to `wanted` freed chunks of a listed slab.
+    ///
+    /// A turn that fails removes a slab from the list, or finds that another thread has.
+    #[inline(never)]
+    fn recycle(self, class: Class, shape: Shape, wanted: u32) -> Lease {
+        let (list, mut seed) = (self.list(class), self.seed());
+        while let Some(index) = list.pick(seed) {
+            seed = seed.next();
+            let slab = self.slab(index);
+            let seen = slab.observe(0);
+            let room =
+                if seen.serves(class) { shape.capacity.saturating_sub(seen.count()) } else { 0 };
+            // The last free bits of a long bitmap are slow to find.
+            let leave = (self.constant(Control::Tuning) >> 40) as u32 & 31;
+            let chunks = wanted.min(if room > 64 { room - (room >> leave) } else { room });
+
+            // Of those who would leave too little for the others, one gets the slab.
+            let uses_up = room == 0 || seen.count() + chunks > shape.roomy_count();
+            if uses_up && !list.remove(index) {
+                continue;
+            }
+            let (lease, left) = match chunks {
+                0 => (Outcome::NOTHING, slab.observe(0)),
+                _ => slab.reserve(class, shape, chunks),
+            };
+            if uses_up && left.is_roomy(class, shape) {
+                list.add(index);
+            }
+            if lease.has_chunks() {
+                return if lease.chunks() < wanted { lease.with_short_queue() } else { lease };
+            }
+        }
+        Outcome::NOTHING
+    }
+
+    /// Takes up to `most` consecutive slabs from the pool, or one from the cache.
+    #[inline(never)]
+    fn take_unused(self, most: u32, mut prefers_cached: bool) -> Option<Held> {
+        let mut tried_pool = false;
+        loop {
+            if prefers_cached
+                && self.cached() != 0
+                && let Some(held) = self.take_cached()
+            {
+                self.control(Control::CacheHits).count(1);
+                return Some(held);
+            }
+            if tried_pool {
+                return None;
+            }
+            // A small heap keeps to its lowest slabs. In a large one, the rows keep apart.
+            let rows = self.layout.slot_rows();
+            let seed = if rows == 1 { Seed::LOWEST } else { self.seed() };
+            let held = self.pool().take_block(most, (rows * (most + 8)).div_ceil(16), seed);
+            if held.is_some() {
+                return held;
+            }
+            (prefers_cached, tried_pool) = (true, true);
+        }
+    }
+
+    #[inline(always)]
+    fn seed(self) -> Seed {
+        Seed::new(P::entropy())
+    }
+}

@@ -1,0 +1,131 @@
+//! A slot: one word that holds a [`Lease`] of one class.
+//!
+//! Every change but the fetcher's is one atomic that cannot fail. Only the lane that drew the first
+//! ticket past the end replaces the lease, and nothing depends on any other coming back.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::layout::class::Class;
+use crate::layout::metadata::{Address, Control, Header};
+use crate::layout::slot::Lease;
+use crate::platform::{Platform, Update};
+use crate::supply::Metadata;
+use crate::sync::word::Word;
+
+#[derive(Clone, Copy)]
+pub(super) struct Slot<P> {
+    pub(super) metadata: Metadata<P>,
+    /// The class, the row and the level, a byte each, so that a slot takes one register more.
+    place: u32,
+}
+
+impl<P: Platform> Metadata<P> {
+    #[inline(always)]
+    pub(super) fn slot(self, class: Class, row: u32, level: u32) -> Slot<P> {
+        Slot { metadata: self, place: level << 16 | row << 8 | class.0 }
+    }
+
+    /// Which row of slots this thread uses.
+    #[inline(always)]
+    pub(super) fn row(self) -> u32 {
+        P::processor() & (self.layout.slot_rows() - 1)
+    }
+}
+
+impl<P: Platform> Slot<P> {
+    #[inline(always)]
+    pub(super) fn class(self) -> Class {
+        Class(self.place & 0xff)
+    }
+
+    #[inline(always)]
+    pub(super) fn row(self) -> u32 {
+        self.place >> 8 & 0xff
+    }
+
+    #[inline(always)]
+    pub(super) fn level(self) -> u32 {
+        self.place >> 16
+    }
+
+    /// The slot that is `hops` levels further, going round.
+    #[inline(always)]
+    pub(super) fn further(self, hops: u32) -> Self {
+        let level = (self.level() + hops) & (self.metadata.layout.slot_levels() - 1);
+        self.metadata.slot(self.class(), self.row(), level)
+    }
+
+    #[inline(always)]
+    pub(super) fn address(self) -> Address {
+        self.metadata.layout.slot(self.class(), self.row(), self.level())
+    }
+
+    /// Draws consecutive tickets, and returns the first.
+    #[inline(always)]
+    pub(super) fn draw(self, tickets: u32) -> Lease {
+        // Acquire: pairs with the release in `install`, for the slabs' descriptors and memory.
+        Lease(self.word().add(Lease::draw(tickets), Acquire))
+    }
+
+    /// The lease, as a hint.
+    #[inline(always)]
+    pub(super) fn peek(self) -> Lease {
+        Lease(self.word().load(Relaxed))
+    }
+
+    /// Ends the caller's turn as the fetcher. If `lease` has chunks, the caller is inside the gate.
+    #[inline(always)]
+    pub(super) fn install(self, lease: Lease) {
+        // Release: pairs with the acquire in `draw`, and the fence in `take`.
+        self.word().update(Update::Swap, lease.0, Release);
+    }
+
+    /// Makes sure that a drain of the gate, which the caller is inside, looks at this slot.
+    #[inline(always)]
+    pub(super) fn register(self) {
+        let (depth, needed) = (self.metadata.header(self.class(), Header::Depth), self.level() + 1);
+        // Relaxed: leaving the gate publishes it.
+        if depth.update(Update::Max, needed.into(), Relaxed) == 0 {
+            self.metadata.control(Control::ClassesInUse).add(1, Relaxed);
+        }
+    }
+
+    /// Keeps the tickets past the end, such as this one, from ever wrapping round to a chunk.
+    #[inline(always)]
+    pub(super) fn bound_waiting(self, ticket: Lease) {
+        if ticket.waiting() > Lease::MOST_WAITING {
+            // A newer lease is less than this, and stays.
+            self.word().lower_to(ticket.spent().after(Lease::MOST_WAITING).0);
+        }
+    }
+
+    /// Whether the lease of a `ticket` past its end was replaced within the platform's patience.
+    #[inline(always)]
+    pub(super) fn await_lease(self, ticket: Lease) -> bool {
+        let mut attempt = 0;
+        while attempt < P::REFILL_PATIENCE {
+            let lease = self.peek();
+            if lease.waiting() == 0 || lease.spent() != ticket.spent() {
+                return true;
+            }
+            P::pause(8 + attempt / 8);
+            attempt = P::opaque(attempt + 1);
+        }
+        false
+    }
+
+    /// Takes the chunks that are left, and leaves the slot vacant. One that has a fetcher stays.
+    #[inline(always)]
+    pub(super) fn take(self) -> Lease {
+        // Release: pairs with the fence in `Gate::drain`, which then sees that we are a mover.
+        let lease = Lease(self.word().update(Update::Max, Lease::VACANT.0, Release));
+        // Pairs with the release in `install`.
+        P::acquire_fence();
+        lease
+    }
+
+    #[inline(always)]
+    fn word(self) -> Word<P> {
+        self.metadata.word(self.address())
+    }
+}
