@@ -112,22 +112,15 @@ impl Growth {
     fn read_slots(&self, stream: &Stream, depth: u32) -> Result<Vec<(Column, Vec<u64>)>> {
         let (rows, mut slots) = (self.layout.slot_rows(), Vec::new());
         let top = |row, level| self.layout.slot(Class(0), row, level).get();
-        // The first levels lie together, and so do the others.
-        for levels in [0..depth.min(1), 1..depth].into_iter().filter(|levels| !levels.is_empty()) {
-            let index = |row, level| (top(0, levels.start) - top(row, level)) / WORD_BYTES;
-            let region = Column { top: top(0, levels.start) as u64, pitch: WORD_BYTES };
-            let length = index(rows - 1, levels.end - 1) as u32 + CLASS_COUNT;
+        for row in (0..rows).filter(|_| depth != 0) {
+            let index = |level| (top(row, 0) - top(row, level)) / WORD_BYTES;
+            let column = |level| Column { top: top(row, level) as u64, pitch: WORD_BYTES };
             // SAFETY: this is metadata of this heap.
-            let words = unsafe { region.read(stream, 0..length) }?;
-            for (row, level) in
-                (0..rows).flat_map(|row| levels.clone().map(move |level| (row, level)))
-            {
-                let words = &words[index(row, level)..][..CLASS_COUNT as usize];
+            let words = unsafe { column(0).read(stream, 0..index(depth - 1) as u32 + CLASS_COUNT) }?;
+            for level in 0..depth {
+                let words = &words[index(level)..][..CLASS_COUNT as usize];
                 if words.iter().any(|&word| Lease(word).has_chunks()) {
-                    slots.push((
-                        Column { top: top(row, level) as u64, pitch: WORD_BYTES },
-                        words.to_vec(),
-                    ));
+                    slots.push((column(level), words.to_vec()));
                 }
             }
         }

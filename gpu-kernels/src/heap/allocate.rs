@@ -7,6 +7,8 @@
 //! A ticket past the lease's end owns nothing. The lane that drew the first is the slot's *fetcher*,
 //! and installs the next lease. The others go to a further slot, or wait for a bounded time and draw
 //! again. If that runs out, or the slot is dry, they reserve chunks for themselves.
+//!
+//! Thousands of groups wait for each one that fetches, so their code is kept apart from its.
 
 use super::RawHeap;
 use super::fetch::Outcome;
@@ -26,15 +28,11 @@ impl<P: Platform> RawHeap<P> {
             return self.allocate_with_runs(group, size);
         }
         let (class, row) = (wanted.unwrap_or(Class(0)), self.metadata.row());
-        let divisor = self.divisor(class, row);
+        let divisor = self.metadata.divisor(class, row);
         let slot = self.metadata.slot(class, row, 0);
         let ticket = Self::draw(group, group.matching(slot.address().get()), slot, true);
-        let is_usable = ticket.has_chunks() & !ticket.is_recalled();
-        if group.ballot(!is_usable | ticket.is_recycled()) != 0 {
-            if group.ballot(!is_usable) != 0 {
-                return self.allocate_slowly(group, size as u32, row, ticket);
-            }
-            return self.redeem(group, class, divisor, ticket);
+        if group.ballot(!ticket.is_usable() | ticket.is_recycled()) != 0 {
+            return Self::redeem(group, slot, size as u32, ticket);
         }
         // Passes each leader's acquire on to its peers.
         group.sync();
@@ -52,7 +50,7 @@ impl<P: Platform> RawHeap<P> {
             let slot = self.metadata.slot(wanted.unwrap_or(Class(0)), row, 0);
             let peers = group.matching(wanted.map_or(0, |_| slot.address().get()));
             let ticket = Self::draw(group, peers, slot, wanted.is_some());
-            address = self.allocate_slowly(group, wanted.map_or(0, |_| size as u32), row, ticket);
+            address = Self::redeem(group, slot, size as u32, wanted.map_or(Outcome::REFUSAL, |_| ticket));
         }
         if wanted.is_none() {
             address = self.allocate_run(size);
@@ -61,122 +59,137 @@ impl<P: Platform> RawHeap<P> {
         address
     }
 
-    /// Goes on from a draw in which some lane's ticket is not usable. Lanes that pass size 0 only keep
-    /// the others company.
+    /// Turns any ticket into a chunk, or 0, and leaves the group in sync. Lanes that pass a refusal
+    /// only keep the others company.
     #[inline(never)]
-    fn allocate_slowly(self, group: impl Group, size: u32, row: u32, mut ticket: Lease) -> usize {
-        let wanted = Class::of(size as usize, self.layout().slab_shift());
-        let mut slot = self.metadata.slot(wanted.unwrap_or(Class(0)), row, 0);
-        let mut waits = wanted.is_some();
-        let mut peers = group.matching(if waits { slot.address().get() } else { 0 });
+    fn redeem(group: impl Group, mut slot: Slot<P>, size: u32, mut ticket: Lease) -> usize {
+        let waits = |ticket: Lease| !ticket.is_usable() & (ticket != Outcome::REFUSAL);
         // A turn fails a lane only if other groups took the chunks, or its fetcher was too slow.
-        loop {
-            // Passes each leader's acquire on to its peers.
-            group.sync();
-            let is_past_end = waits && !ticket.has_chunks();
-            if waits && ticket.has_chunks() {
-                waits = ticket.is_recalled();
-                if waits {
-                    Self::surrender(slot, ticket);
-                }
+        while group.ballot(waits(ticket)) != 0 {
+            let must_act = ticket.has_chunks() | ticket.elects_fetcher() | ticket.is_dry();
+            if group.ballot(waits(ticket) & must_act) != 0 {
+                ticket = Self::act_on(group, slot, size, ticket);
             }
-            peers &= group.ballot(is_past_end);
-            if !is_past_end {
-                peers = 1 << group.lane();
-            }
-            let acts = is_past_end && (ticket.elects_fetcher() || ticket.is_dry());
-            let acting = group.ballot(acts && group.before(peers) == 0);
-            let mut is_alone = false;
-            if acting != 0 {
-                let found = self.find_chunks(group, peers, slot, ticket, acting, size);
-                if acting & peers != 0 {
-                    ticket =
-                        if found.has_chunks() { found.after(group.rank(peers)) } else { found };
-                    waits = !ticket.has_chunks() && found != Outcome::REFUSAL;
-                }
-            }
-            if is_past_end && acting & peers == 0 {
+            if waits(ticket) && ticket != Outcome::AGAIN {
                 slot.bound_waiting(ticket);
                 let further = slot.further(ticket.hops());
-                is_alone = further.level() == slot.level() && !slot.await_lease(ticket);
+                if further.level() == slot.level() && !slot.await_lease(ticket) {
+                    ticket = Outcome::TIMEOUT;
+                }
                 slot = further;
             }
-            if group.ballot(waits) == 0 {
-                break;
-            }
-            peers = group.matching(if waits {
-                slot.address().get() | usize::from(is_alone)
-            } else {
-                0
-            });
-            let drawn = Self::draw(group, peers, slot, waits && !is_alone);
-            if waits {
-                ticket = if is_alone { Lease::DRY.after(1) } else { drawn };
+            let draws = waits(ticket) & (ticket != Outcome::TIMEOUT);
+            let peers = group.matching(if draws { slot.address().get() } else { 0 });
+            let drawn = Self::draw(group, peers, slot, draws);
+            if draws {
+                ticket = drawn;
             }
         }
-        let divisor = if size == 0 { Divisor(0) } else { self.divisor(slot.class(), slot.row()) };
-        self.redeem(group, slot.class(), divisor, ticket)
+        // Passes each leader's acquire on to its peers.
+        group.sync();
+
+        let (heap, class) = (Self { metadata: slot.metadata }, slot.class());
+        let (mut slab, mut index) = (ticket.last_slab(), None);
+        if ticket.has_chunks() {
+            let divisor = slot.divisor();
+            if ticket.is_recycled() {
+                let bitmap = heap.metadata.bitmap(slab, divisor.shape());
+                index = bitmap.claim_alone(ticket.polarity(), ticket.chunks());
+            } else {
+                let place = divisor.locate(ticket);
+                (slab, index) = (place.0, Some(place.1));
+            }
+        }
+        let address = index.map_or(0, |index| heap.chunk_address(class, slab, index));
+        if group.ballot(ticket.has_chunks() & index.is_none()) != 0 {
+            return Self::claim_together(group, slot, ticket, address);
+        }
+        group.sync();
+        address
     }
 
-    /// Each of the `acting` lanes finds chunks for its `peers`, and gives them an [`Outcome`]. One
-    /// whose `ticket` made it the fetcher leaves a lease for the slot, or leaves it vacant.
-    #[inline(always)]
-    fn find_chunks(
-        self,
-        group: impl Group,
-        peers: u32,
-        slot: Slot<P>,
-        ticket: Lease,
-        acting: u32,
-        size: u32,
-    ) -> Lease {
-        let (class, gate) = (slot.class(), self.metadata.gate());
-        let acts = acting >> group.lane() & 1 != 0;
-        let is_fetcher = acts && ticket.elects_fetcher();
-        let leases = is_fetcher && (!ticket.is_dry() || gate.try_open(class)) && gate.enter();
-        let mut found = Outcome::NOTHING;
-        if leases {
-            found = slot.fetch(self.divisor(class, slot.row()).shape());
-        } else if acts {
-            found = self.metadata.reserve_hinted(class, peers.count_ones());
+    /// Goes on from a call in which some lane with a recycled ticket has no `address` yet.
+    #[inline(never)]
+    fn claim_together(group: impl Group, slot: Slot<P>, ticket: Lease, address: usize) -> usize {
+        let (heap, slab) = (Self { metadata: slot.metadata }, ticket.last_slab());
+        let shares = ticket.has_chunks() & ticket.is_recycled();
+        let peers = group.matching(if shares { heap.layout().entry(slab, Entry::State).get() } else { 0 });
+        let start = group.shuffle(ticket.chunks(), peers.trailing_zeros());
+        let bitmap = heap.metadata.bitmap(slab, if shares { slot.divisor() } else { Divisor(0) }.shape());
+        let needs = shares & (address == 0);
+        let index = bitmap.claim_together(group, peers, needs, ticket.polarity(), start);
+        group.sync();
+        if needs { heap.chunk_address(slot.class(), slab, index) } else { address }
+    }
+
+    /// Does what the lanes' tickets ask of them besides waiting. A lane whose ticket is dealt with
+    /// gets a usable one or an [`Outcome`], and any other keeps its own.
+    #[inline(never)]
+    fn act_on(group: impl Group, slot: Slot<P>, size: u32, mut ticket: Lease) -> Lease {
+        let is_past_end = !ticket.has_chunks() & (ticket != Outcome::REFUSAL);
+        if group.ballot(ticket.has_chunks() & ticket.is_recalled()) != 0 {
+            // Passes each leader's acquire on to its peers.
+            group.sync();
+            if ticket.has_chunks() & ticket.is_recalled() {
+                Self::surrender(slot, ticket);
+                ticket = Outcome::AGAIN;
+            }
+        }
+        // These drew together, or gave up together.
+        let key = slot.address().get() | usize::from(ticket == Outcome::TIMEOUT);
+        let peers = group.matching(if is_past_end { key } else { 0 });
+        let acts = is_past_end & (group.before(peers) == 0) & (ticket.elects_fetcher() | ticket.is_dry());
+        let is_served = group.ballot(acts) & peers != 0;
+
+        let (heap, class) = (Self { metadata: slot.metadata }, slot.class());
+        let is_fetcher = acts & ticket.elects_fetcher();
+        let divisor = if is_served { slot.divisor() } else { Divisor(0) };
+        let mut found = Outcome::CLOSED;
+        if is_fetcher && (!ticket.is_dry() || heap.metadata.gate().try_open(class)) {
+            found = slot.fetch(divisor);
+        }
+        let is_in_gate = found != Outcome::CLOSED;
+        if acts && !is_in_gate {
+            found = heap.metadata.reserve_hinted(class, peers.count_ones());
         }
         found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
 
-        let is_fresh = found.has_chunks() && !found.is_recycled();
-        let mut is_open = true;
-        if group.ballot(is_fresh) != 0 {
-            let divisor = if is_fresh { self.divisor(class, slot.row()) } else { Divisor(0) };
-            is_open = self.metadata.open_lease(group, peers, class, divisor.shape(), found);
-        }
+        let is_fresh = found.has_chunks() & !found.is_recycled();
+        let is_open = group.ballot(is_fresh) == 0 || heap.metadata.open_lease(group, peers, class, divisor, found);
         if is_fetcher && found.has_chunks() && is_open {
             let rest = found.after(peers.count_ones().min(found.chunks()));
-            slot.install(if leases { rest } else { Lease::DRY });
+            slot.install(if is_in_gate { rest } else { Lease::DRY });
         }
         if is_fetcher && is_fresh {
-            let capacity = self.divisor(class, slot.row()).shape().capacity;
-            self.metadata.count_in_use(found.chunks() / capacity.max(1));
-            self.metadata.header(class, Header::Allocations).count(found.chunks().into());
+            heap.metadata.count_in_use(divisor.slabs_of(found));
+            heap.metadata.header(class, Header::Allocations).count(found.chunks().into());
             if !is_open {
-                self.metadata.give_back(class, found, found.chunks());
+                heap.metadata.give_back(class, found, found.chunks());
                 slot.install(Lease::VACANT);
                 found = Outcome::AGAIN;
             }
         }
-        if leases {
-            gate.leave();
+        if is_in_gate {
+            heap.metadata.gate().leave();
         }
         // Only now may a lane search: it could wait for its own companions to leave the gate.
         group.sync();
         if acts && !found.has_chunks() && found != Outcome::AGAIN {
-            found = self.find_room_or_refuse(class, peers.count_ones(), found == Outcome::CRAMPED);
+            found = heap.find_room_or_refuse(class, peers.count_ones(), found == Outcome::CRAMPED);
             if is_fetcher {
                 slot.install(if found == Outcome::AGAIN { Lease::VACANT } else { Lease::DRY });
             }
             if found == Outcome::REFUSAL {
-                self.record_failure(size as usize, peers.count_ones());
+                heap.record_failure(size as usize, peers.count_ones());
             }
         }
-        Lease(group.shuffle_wide(found.0, peers.trailing_zeros()))
+        found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
+        match found.chunks() {
+            _ if !is_served => ticket,
+            0 => found,
+            chunks if group.rank(peers) < chunks => found.after(group.rank(peers)),
+            _ => Outcome::AGAIN,
+        }
     }
 
     /// Gives back a ticket of a lease that the host has recalled, and the rest of the lease too.
@@ -194,36 +207,6 @@ impl<P: Platform> RawHeap<P> {
         let leads = want && group.before(peers) == 0;
         let first = if leads { slot.draw(peers.count_ones()) } else { Lease::VACANT };
         Lease(group.shuffle_wide(first.0, peers.trailing_zeros())).after(group.rank(peers))
-    }
-
-    /// The chunk that the caller's ticket stands for, or 0, with the group in sync.
-    #[inline(never)]
-    fn redeem(self, group: impl Group, class: Class, divisor: Divisor, ticket: Lease) -> usize {
-        // Passes each leader's acquire on to its peers.
-        group.sync();
-        let searches = ticket.has_chunks() && ticket.is_recycled();
-        let (mut slab, mut index) = (ticket.last_slab(), 0);
-        if group.ballot(searches) != 0 {
-            let heap_and_slab = self.layout().entry(slab, Entry::State).get();
-            let peers = group.matching(if searches { heap_and_slab } else { 0 });
-            // Consecutive tickets start in consecutive words.
-            let start = group.shuffle(ticket.chunks(), (peers | 1).ilog2());
-            let bitmap = self.metadata.bitmap(slab, divisor.shape());
-            index = bitmap.claim(group, peers, searches, ticket.polarity(), start);
-            group.sync();
-        }
-        if !ticket.has_chunks() {
-            return 0;
-        }
-        if !searches {
-            (slab, index) = divisor.locate(ticket);
-        }
-        self.chunk_address(class, slab, index)
-    }
-
-    #[inline(always)]
-    fn divisor(self, class: Class, row: u32) -> Divisor {
-        Divisor(self.metadata.word(self.layout().divisor(class, row)).load_settled())
     }
 
     #[inline(always)]

@@ -12,7 +12,10 @@ use crate::layout::class::Shape;
 use crate::platform::Platform;
 use crate::supply::Metadata;
 use crate::sync::group::Group;
-use crate::sync::word::{Word, count_bits, low_bits, nth_bit};
+use crate::sync::word::{Word, count_bits, low_bits, next_bit, nth_bit};
+
+/// How many times a lane looks for a free chunk alone before its group helps it.
+const LONE_PROBES: u32 = 6;
 
 /// Accessed only while the slab's count includes a chunk that the caller's group holds.
 #[derive(Clone, Copy)]
@@ -69,13 +72,36 @@ impl<P: Platform> Bitmap<P> {
         }
     }
 
+    /// Takes a free chunk if a few tries find one. Consecutive `tickets` start in consecutive words.
+    #[inline(always)]
+    pub(super) fn claim_alone(self, polarity: bool, ticket: u32) -> Option<u32> {
+        let shift = self.words().next_power_of_two().trailing_zeros();
+        let mut probe = 0;
+        while probe < LONE_PROBES.min(2 * self.words()) {
+            // Free chunks may lie together, so later tries are far apart.
+            let mut word = (ticket + probe * (3 << shift >> 3 | 1)) & !(u32::MAX << shift);
+            if word >= self.words() {
+                word -= self.words();
+            }
+            let free = self.free_bits(word, polarity);
+            if free != 0 {
+                let bit = next_bit(free, (ticket >> shift) * 29);
+                if self.take(word, bit, polarity) {
+                    return Some(64 * word + bit);
+                }
+            }
+            probe = P::opaque(probe + 1);
+        }
+        None
+    }
+
     /// Finds a free chunk for each lane that `needs` one, and returns its index. `peers` are the lanes
     /// with this bitmap, who read a word each from `start` on and share what they find.
     ///
     /// Each such lane has a ticket, so a free chunk exists for it. It can miss all of them only if
     /// others free and take chunks meanwhile.
     #[inline(always)]
-    pub(super) fn claim(
+    pub(super) fn claim_together(
         self,
         group: impl Group,
         peers: u32,

@@ -7,8 +7,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::slot::Slot;
-use crate::layout::metadata::Control;
-use crate::layout::slot::{Lease, Pace};
+use crate::layout::metadata::{Control, Header};
+use crate::layout::slot::{Divisor, Lease, Pace};
 use crate::platform::Platform;
 use crate::sync::word::Word;
 
@@ -16,10 +16,28 @@ use crate::sync::word::Word;
 const QUICK_US: u32 = 20_000;
 /// And sooner than this, by up to `MOST_PACED_SLABS`.
 const VERY_QUICK_US: u32 = 1000;
-/// The least that a lease wants, as a share of a slab.
+/// The least that a lease wants: this share of a slab, or this many chunks if that is fewer.
 const FIRST_SHARE: u32 = 32;
-/// A slot that wants this share of a slab is busy.
-const BUSY_SHARE: u32 = 4;
+const FIRST_CHUNKS: u32 = 256;
+/// How many times larger a lease is than a quick one before it. A slot that wants that many times
+/// the least is busy.
+const QUICKENING: u32 = 8;
+
+/// Hints for a fetcher.
+#[derive(Clone, Copy)]
+pub(super) struct Signs {
+    pub(super) depth: u32,
+    waiting: u32,
+    pace: Pace,
+    listed: u32,
+    pooled: u32,
+    cached: u32,
+    in_use: u32,
+    classes: u32,
+    limit: u32,
+    may_grow: bool,
+    tuning: u64,
+}
 
 /// What a fetcher should try.
 #[derive(Clone, Copy)]
@@ -37,54 +55,71 @@ pub(super) struct Plan {
 }
 
 impl<P: Platform> Slot<P> {
-    /// For this slot's fetcher. All that it reads is a hint, and read at once so that the loads
-    /// overlap.
+    /// Reads all the hints at once, so that the loads overlap.
     #[inline(always)]
-    pub(super) fn plan(self, capacity: u32) -> Plan {
+    pub(super) fn read_signs(self) -> Signs {
         let metadata = self.metadata;
-        let read = |word| (metadata.control(word).load(Relaxed) as i32).max(0) as u32;
-        let (waiting, pace) = (self.peek().waiting(), Pace(self.pace().load(Relaxed)));
-        let (listed, pooled) = (metadata.list(self.class()).len(), metadata.pool().len());
-        let (cached, in_use) = (metadata.cached(), read(Control::SlabsInUse));
-        let (classes, limit) = (read(Control::ClassesInUse).max(1), read(Control::SlabCount));
-        let grows = metadata.may_grow();
-        let tuning = metadata.constant(Control::Tuning);
-        let knob = |index: u32| (tuning >> (8 * index)) as u32 & 255;
+        let read = |word: Word<P>| (word.load(Relaxed) as i32).max(0) as u32;
+        Signs {
+            depth: read(metadata.header(self.class(), Header::Depth)),
+            pace: Pace(self.pace().load(Relaxed)),
+            listed: metadata.list(self.class()).len(),
+            pooled: metadata.pool().len(),
+            cached: metadata.cached(),
+            in_use: read(metadata.control(Control::SlabsInUse)),
+            classes: read(metadata.control(Control::ClassesInUse)),
+            limit: metadata.constant(Control::SlabCount) as u32,
+            may_grow: metadata.may_grow(),
+            tuning: metadata.constant(Control::Tuning),
+            waiting: self.peek().waiting(),
+        }
+    }
 
-        let (rows, now) = (metadata.layout.slot_rows(), P::now());
-        let (spare, committed) = (pooled + cached, pooled + cached + in_use);
+    /// What this slot's fetcher should try. It divides only by powers of two, since it is in haste.
+    #[inline(always)]
+    pub(super) fn plan(self, signs: Signs, divisor: Divisor) -> Plan {
+        let Signs { waiting, pace, listed, pooled, cached, classes, limit, may_grow, .. } = signs;
+        let knob = |index: u32| (signs.tuning >> (8 * index)) as u32 & 255;
+        let (rows, capacity) = (self.metadata.layout.slot_rows(), divisor.shape().capacity);
+        let per_row = |slabs: u32| slabs >> rows.trailing_zeros();
+
         // A heap grows for speed alone until each slot in use could have a slab.
-        let roomy_heap = (rows * (knob(3) + classes * knob(6) / 4)).min(limit / 8);
-        let credit = if grows { roomy_heap.saturating_sub(committed) } else { 0 };
-        let has_plenty = spare + credit > committed >> knob(4);
-        let affordable = (spare + credit).max(if grows { committed / 4 } else { 0 }) / rows;
+        let committed = pooled + cached + signs.in_use;
+        let roomy_heap = (rows * (knob(3) + classes)).min(limit / 8);
+        let credit = if may_grow { roomy_heap.saturating_sub(committed) } else { 0 };
+        let spare = pooled + cached + credit;
+        let has_plenty = spare > committed >> knob(4);
 
-        let most_paced = (affordable / classes).clamp(1, knob(2)) * capacity;
+        let (now, least) = (P::now(), (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS));
+        let quickened = (QUICKENING * pace.chunks()).min(capacity);
         let paced = match pace.age_us(now) {
             _ if self.level() != 0 => pace.chunks().min(capacity),
-            ..VERY_QUICK_US => (8 * pace.chunks()).min(capacity).max(2 * pace.chunks()),
-            VERY_QUICK_US..QUICK_US => (8 * pace.chunks()).min(capacity).max(pace.chunks()),
+            ..VERY_QUICK_US => quickened.max(2 * pace.chunks()),
+            VERY_QUICK_US..QUICK_US => quickened.max(pace.chunks()),
             _ => pace.chunks() / 2,
         };
-        let chunks = (paced.min(most_paced).max(capacity / FIRST_SHARE).max(knob(0) * waiting))
-            .clamp(1, Lease::MOST_CHUNKS);
+        let most_paced = (per_row(spare) >> (classes | 1).ilog2() >> knob(6)).clamp(1, knob(2)) * capacity;
+        let for_waiting = knob(0) * waiting;
+        let chunks = paced.min(most_paced).max(least).max(for_waiting).min(Lease::MOST_CHUNKS);
         if self.level() == 0 {
             self.pace().store(Pace::new(chunks.min(most_paced), now).0);
         }
 
-        let is_busy = chunks >= capacity / BUSY_SHARE;
-        let slabs = chunks.div_ceil(capacity.max(1)).next_power_of_two().min(affordable);
-        let slabs = slabs.min(Lease::MOST_CHUNKS / capacity.max(1)).clamp(1, 64);
+        let is_busy = chunks >= (QUICKENING * least).min(capacity);
+        let gets_slabs = is_busy && (has_plenty || for_waiting >= capacity >> knob(7));
+        let affordable = per_row(spare.max(if may_grow { committed / 4 } else { 0 }));
+        let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);
+        let slabs = slabs.min(divisor.estimate_slabs(Lease::MOST_CHUNKS)).clamp(1, 64);
         // A slab is listed as soon as its chunks begin to be freed. Left alone, it may well empty.
-        let may_rest = if is_busy && has_plenty { knob(1) * rows } else { 0 };
+        let may_rest = if is_busy && has_plenty { (knob(1) * rows).min(limit / 16) } else { 0 };
         Plan {
             chunks,
             waiting,
-            slabs: if is_busy { slabs } else { 0 },
+            slabs: if gets_slabs { slabs } else { 0 },
             prefers_listed: listed > may_rest,
             // The pool is quicker, and has slabs side by side.
-            prefers_cached: cached != 0 && (!is_busy || slabs == 1 && cached >= pooled),
-            prefers_growth: is_busy && credit != 0,
+            prefers_cached: slabs == 1 && cached > 2 * pooled,
+            prefers_growth: credit != 0,
         }
     }
 

@@ -6,7 +6,7 @@ use super::slab::Slab;
 use super::slot::Slot;
 use crate::layout::class::{Class, Shape};
 use crate::layout::metadata::{Control, Header};
-use crate::layout::slot::Lease;
+use crate::layout::slot::{Divisor, Lease};
 use crate::platform::Platform;
 use crate::supply::set::Seed;
 use crate::supply::{Held, Metadata};
@@ -18,31 +18,45 @@ pub(super) struct Outcome;
 
 impl Outcome {
     /// The hints show no room.
-    pub(super) const NOTHING: Lease = Lease(0);
+    pub(super) const NOTHING: Lease = Lease::VACANT.signal(0);
     /// The lanes must draw again.
-    pub(super) const AGAIN: Lease = Lease(1);
+    pub(super) const AGAIN: Lease = Lease::VACANT.signal(1);
     /// There are no unused slabs, and the heap is small enough to grow before freed chunks are used.
-    pub(super) const CRAMPED: Lease = Lease(2);
-    pub(super) const REFUSAL: Lease = Lease(3);
+    pub(super) const CRAMPED: Lease = Lease::VACANT.signal(2);
+    /// The gate is closed, so no lease may be made.
+    pub(super) const CLOSED: Lease = Lease::VACANT.signal(3);
+    /// The lane gets null.
+    pub(super) const REFUSAL: Lease = Lease::VACANT.signal(4);
+    /// The fetcher was too slow, so the lane acts as if the slot were dry.
+    pub(super) const TIMEOUT: Lease = Lease::DRY.signal(5);
 }
 
 impl<P: Platform> Slot<P> {
     /// This slot's next lease. The slabs of a fresh one are the caller's, and still to be opened.
-    #[inline(never)]
-    pub(super) fn fetch(self, shape: Shape) -> Lease {
-        let (metadata, class) = (self.metadata, self.class());
-        let plan = self.plan(shape.capacity);
-        self.register();
-        if plan.slabs == 0 {
-            return metadata.reserve_hinted(class, plan.chunks);
+    /// Unless the gate is closed, the caller is then inside it.
+    #[inline(always)]
+    pub(super) fn fetch(self, divisor: Divisor) -> Lease {
+        let (metadata, class, shape) = (self.metadata, self.class(), divisor.shape());
+        let signs = self.read_signs();
+        if !metadata.gate().enter() {
+            return Outcome::CLOSED;
         }
+        if signs.depth <= self.level() {
+            self.register();
+        }
+        let plan = self.plan(signs, divisor);
         if plan.prefers_listed {
             let lease = metadata.recycle(class, shape, plan.chunks);
             if lease.has_chunks() {
                 return lease;
             }
         }
-        let Some(held) = metadata.take_unused(plan.slabs, plan.prefers_cached) else {
+        if plan.slabs == 0 {
+            return metadata.reserve_hinted(class, plan.chunks);
+        }
+        // The usual case makes no call.
+        let pooled = if plan.prefers_cached { None } else { metadata.take_pooled(plan.slabs) };
+        let Some(held) = pooled.or_else(|| metadata.take_unused()) else {
             return match plan.prefers_growth {
                 true => Outcome::CRAMPED,
                 false => metadata.recycle(class, shape, plan.chunks),
@@ -63,10 +77,10 @@ impl<P: Platform> Metadata<P> {
         group: impl Group,
         peers: u32,
         class: Class,
-        shape: Shape,
+        divisor: Divisor,
         lease: Lease,
     ) -> bool {
-        let slabs = if lease.is_recycled() { 0 } else { lease.chunks() / shape.capacity.max(1) };
+        let (slabs, shape) = (if lease.is_recycled() { 0 } else { divisor.slabs_of(lease) }, divisor.shape());
         // Passes the fetcher's acquire of the slabs on to its peers.
         group.sync();
         let (mut back, mut is_closed) = (group.rank(peers), false);
@@ -93,7 +107,7 @@ impl<P: Platform> Metadata<P> {
                 break lease;
             }
             if patience == 0 || is_opener {
-                let Some(held) = self.take_unused(1, true) else { break Outcome::NOTHING };
+                let Some(held) = self.take_unused() else { break Outcome::NOTHING };
                 // A turn fails if the host has closed its slab, which then becomes absent.
                 let lease = Slab::open_shared(self, held, class, wanted);
                 if lease.has_chunks() {
@@ -151,30 +165,23 @@ impl<P: Platform> Metadata<P> {
         Outcome::NOTHING
     }
 
-    /// Takes up to `most` consecutive slabs from the pool, or one from the cache.
+    /// Takes a slab from the cache, or else from the pool.
     #[inline(never)]
-    fn take_unused(self, most: u32, mut prefers_cached: bool) -> Option<Held> {
-        let mut tried_pool = false;
-        loop {
-            if prefers_cached
-                && self.cached() != 0
-                && let Some(held) = self.take_cached()
-            {
-                self.control(Control::CacheHits).count(1);
-                return Some(held);
-            }
-            if tried_pool {
-                return None;
-            }
-            // A small heap keeps to its lowest slabs. In a large one, the rows keep apart.
-            let rows = self.layout.slot_rows();
-            let seed = if rows == 1 { Seed::LOWEST } else { self.seed() };
-            let held = self.pool().take_block(most, (rows * (most + 8)).div_ceil(16), seed);
-            if held.is_some() {
-                return held;
-            }
-            (prefers_cached, tried_pool) = (true, true);
+    fn take_unused(self) -> Option<Held> {
+        let cached = if self.cached() != 0 { self.take_cached() } else { None };
+        if cached.is_some() {
+            self.control(Control::CacheHits).count(1);
         }
+        cached.or_else(|| self.take_pooled(1))
+    }
+
+    /// Takes up to `most` consecutive slabs from the pool.
+    #[inline(always)]
+    fn take_pooled(self, most: u32) -> Option<Held> {
+        // A small heap keeps to its lowest slabs. In a large one, the rows keep apart.
+        let rows = self.layout.slot_rows();
+        let seed = if rows == 1 { Seed::LOWEST } else { self.seed() };
+        self.pool().take_block(most, (rows * (most + 8)).div_ceil(16), seed)
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::class::Class;
 use crate::layout::metadata::{Address, Control, Header};
-use crate::layout::slot::Lease;
+use crate::layout::slot::{Divisor, Lease};
 use crate::platform::{Platform, Update};
 use crate::supply::Metadata;
 use crate::sync::word::Word;
@@ -23,6 +23,11 @@ impl<P: Platform> Metadata<P> {
     #[inline(always)]
     pub(super) fn slot(self, class: Class, row: u32, level: u32) -> Slot<P> {
         Slot { metadata: self, place: level << 16 | row << 8 | class.0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn divisor(self, class: Class, row: u32) -> Divisor {
+        Divisor(self.word(self.layout.divisor(class, row)).load_settled())
     }
 
     /// Which row of slots this thread uses.
@@ -48,11 +53,16 @@ impl<P: Platform> Slot<P> {
         self.place >> 16
     }
 
+    #[inline(always)]
+    pub(super) fn divisor(self) -> Divisor {
+        self.metadata.divisor(self.class(), self.row())
+    }
+
     /// The slot that is `hops` levels further, going round.
     #[inline(always)]
     pub(super) fn further(self, hops: u32) -> Self {
         let level = (self.level() + hops) & (self.metadata.layout.slot_levels() - 1);
-        self.metadata.slot(self.class(), self.row(), level)
+        Self { place: P::opaque(level << 16 | self.place & 0xffff), ..self }
     }
 
     #[inline(always)]

@@ -8,10 +8,10 @@
 //! | control | [`Control`] words |
 //! | class headers | [`Header`] words of each class, and of runs and the pool |
 //! | descriptors | one [`Descriptor`](super::slab::Descriptor) for each slab |
-//! | rows | each with a first slot and constants for every class |
+//! | rows | each with a pace and constants for every class |
 //! | sets | one bit for each slab, for each class and for the pool |
 //! | summaries | one bit for each word of a set |
-//! | levels | for each row and class, its pace and its further slots |
+//! | slots | for each row and level, a [`Lease`](super::slot::Lease) of every class |
 //! | slab table | [`Entry`] words and a short bitmap, one cache line for each slab |
 //!
 //! Atomics on one cache line take turns, so the words that many threads change lie a line apart.
@@ -271,16 +271,13 @@ impl Layout {
     /// One of a class's slots.
     #[inline(always)]
     pub fn slot(self, class: Class, row: u32, level: u32) -> Address {
-        match level {
-            0 => self.word(self.rows() + row * SLABS_PER_ROW + class.0),
-            _ => self.level_word(class, row, level),
-        }
+        self.word(self.slots() + (row * MAX_LEVELS + level) * COLUMNS + class.0)
     }
 
     /// How quickly a row has been using up its leases of a class.
     #[inline(always)]
     pub fn pace(self, class: Class, row: u32) -> Address {
-        self.level_word(class, row, 0)
+        self.word(self.rows() + row * SLABS_PER_ROW + class.0)
     }
 
     /// A class's constants. Each row has a copy, because loads of one line take turns too.
@@ -365,19 +362,14 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn levels(self) -> u32 {
-        self.summaries() + self.rounded_slabs().div_ceil(SLABS_PER_SUMMARY) * COLUMNS
-    }
-
-    #[inline(always)]
-    fn level_word(self, class: Class, row: u32, level: u32) -> Address {
-        self.word(self.levels() + (row * MAX_LEVELS + level) * COLUMNS + class.0)
+    fn slots(self) -> u32 {
+        self.summaries() + self.rounded_slabs() / (SLABS_PER_SUMMARY / COLUMNS) + COLUMNS
     }
 
     #[inline(always)]
     fn table(self) -> u32 {
-        // No fewer words than the levels take, by a shorter sum: `free` computes this.
-        self.levels() + self.slab_words().min(self.rounded_slabs().min(4096) * 16) + COLUMNS
+        // No fewer words than the slots take, by a shorter sum: `free` computes this.
+        self.slots() + self.slab_words().min(self.rounded_slabs().min(4096) * 16) + COLUMNS
     }
 
     /// The word with `index` others between it and the slabs.

@@ -10,7 +10,7 @@ use super::class::Shape;
 /// |---|---|
 /// | 0 to 7 | nonzero once the host has recalled the lease; only the host sets it |
 /// | 8 to 27 | the last slab |
-/// | 28 to 30 | flags |
+/// | 28 to 31 | flags |
 /// | 32 to 36 | 0, or one more than the logarithm of how many lanes may wait for the next lease |
 /// | 40 to 63 | cursor, signed: minus the chunks that are left, or the tickets drawn past the end |
 ///
@@ -40,6 +40,11 @@ impl Lease {
     const POLARITY: u32 = 1 << 29;
     const QUEUE_SHIFT: u32 = 32;
     const CURSOR_SHIFT: u32 = 40;
+
+    /// A word without chunks that no slot ever holds, for a caller's own purposes.
+    pub(crate) const fn signal(self, number: u8) -> Self {
+        Self(self.0 | 1 << Self::CURSOR_SHIFT | 1 << 31 | number as u64)
+    }
 
     /// The last `chunks` of the slabs that end with `last_slab`.
     #[inline(always)]
@@ -99,6 +104,12 @@ impl Lease {
     #[inline(always)]
     pub fn has_chunks(self) -> bool {
         self.cursor() < 0
+    }
+
+    /// Whether this ticket stands for a chunk that its lane may have.
+    #[inline(always)]
+    pub(crate) fn is_usable(self) -> bool {
+        self.has_chunks() & !self.is_recalled()
     }
 
     /// How many chunks are left.
@@ -176,12 +187,23 @@ impl Divisor {
         Shape::unpack(self.0 as u32)
     }
 
+    /// How many slabs `chunks` fill, rounded down; or one fewer.
+    #[inline(always)]
+    pub(crate) fn estimate_slabs(self, chunks: u32) -> u32 {
+        (((self.0 >> 32) * u64::from(chunks)) >> 32) as u32
+    }
+
+    /// How many slabs a fresh lease of whole slabs has.
+    #[inline(always)]
+    pub(crate) fn slabs_of(self, lease: Lease) -> u32 {
+        self.estimate_slabs(lease.chunks() + self.shape().capacity / 2)
+    }
+
     /// The slab, and the index in it, of the chunk that a fresh ticket stands for.
     #[inline(always)]
     pub(crate) fn locate(self, ticket: Lease) -> (u32, u32) {
         let (capacity, later_chunks) = (self.shape().capacity, !ticket.cursor() as u32);
-        // The estimate is right, or one too low.
-        let mut later_slabs = (((self.0 >> 32) * u64::from(later_chunks)) >> 32) as u32;
+        let mut later_slabs = self.estimate_slabs(later_chunks);
         let mut rest = later_chunks - later_slabs * capacity;
         if rest >= capacity {
             (later_slabs, rest) = (later_slabs + 1, rest - capacity);
@@ -221,6 +243,8 @@ mod tests {
         for shape in (0..CLASS_COUNT).map(|class| Class(class).shape(21, 8)) {
             let chunks = (63 * shape.capacity + 1).min(Lease::MOST_CHUNKS);
             let (divisor, mut ticket) = (Divisor::of(shape), Lease::fresh(1000, chunks));
+            let slabs = (Lease::MOST_CHUNKS / shape.capacity).min(64);
+            assert_eq!(divisor.slabs_of(Lease::fresh(1000, slabs * shape.capacity)), slabs);
             for (slab, indices) in ticket.parts(shape.capacity) {
                 assert_eq!(divisor.locate(ticket), (slab, indices.start));
                 ticket = ticket.after(indices.len() as u32 - 1);

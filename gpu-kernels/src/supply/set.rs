@@ -151,12 +151,14 @@ impl<P: Platform> Pool<P> {
     /// have any. A retry means that another thread took some.
     #[inline(always)]
     pub(crate) fn take_block(self, most: u32, words: u32, mut seed: Seed) -> Option<Held> {
-        let mut is_choosy = true;
+        // Blocks that are much too short are passed over at first.
+        let mut choosiness = 3;
         loop {
             let (start, mut members) = self.0.pick_word(seed, words)?;
             while members != 0 {
                 let (starts, count) = longest_blocks(members, most);
-                if 2 * count < most && core::mem::take(&mut is_choosy) {
+                if 2 * count < most && choosiness != 0 {
+                    choosiness -= 1;
                     break;
                 }
                 let offset = next_bit(starts, seed.bit());
