@@ -116,7 +116,8 @@ impl Growth {
             let index = |level| (top(row, 0) - top(row, level)) / WORD_BYTES;
             let column = |level| Column { top: top(row, level) as u64, pitch: WORD_BYTES };
             // SAFETY: this is metadata of this heap.
-            let words = unsafe { column(0).read(stream, 0..index(depth - 1) as u32 + CLASS_COUNT) }?;
+            let words =
+                unsafe { column(0).read(stream, 0..index(depth - 1) as u32 + CLASS_COUNT) }?;
             for level in 0..depth {
                 let words = &words[index(level)..][..CLASS_COUNT as usize];
                 if words.iter().any(|&word| Lease(word).has_chunks()) {

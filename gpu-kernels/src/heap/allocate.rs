@@ -50,7 +50,8 @@ impl<P: Platform> RawHeap<P> {
             let slot = self.metadata.slot(wanted.unwrap_or(Class(0)), row, 0);
             let peers = group.matching(wanted.map_or(0, |_| slot.address().get()));
             let ticket = Self::draw(group, peers, slot, wanted.is_some());
-            address = Self::redeem(group, slot, size as u32, wanted.map_or(Outcome::REFUSAL, |_| ticket));
+            address =
+                Self::redeem(group, slot, size as u32, wanted.map_or(Outcome::REFUSAL, |_| ticket));
         }
         if wanted.is_none() {
             address = self.allocate_run(size);
@@ -113,9 +114,11 @@ impl<P: Platform> RawHeap<P> {
     fn claim_together(group: impl Group, slot: Slot<P>, ticket: Lease, address: usize) -> usize {
         let (heap, slab) = (Self { metadata: slot.metadata }, ticket.last_slab());
         let shares = ticket.has_chunks() & ticket.is_recycled();
-        let peers = group.matching(if shares { heap.layout().entry(slab, Entry::State).get() } else { 0 });
+        let peers =
+            group.matching(if shares { heap.layout().entry(slab, Entry::State).get() } else { 0 });
         let start = group.shuffle(ticket.chunks(), peers.trailing_zeros());
-        let bitmap = heap.metadata.bitmap(slab, if shares { slot.divisor() } else { Divisor(0) }.shape());
+        let bitmap =
+            heap.metadata.bitmap(slab, if shares { slot.divisor() } else { Divisor(0) }.shape());
         let needs = shares & (address == 0);
         let index = bitmap.claim_together(group, peers, needs, ticket.polarity(), start);
         group.sync();
@@ -138,7 +141,8 @@ impl<P: Platform> RawHeap<P> {
         // These drew together, or gave up together.
         let key = slot.address().get() | usize::from(ticket == Outcome::TIMEOUT);
         let peers = group.matching(if is_past_end { key } else { 0 });
-        let acts = is_past_end & (group.before(peers) == 0) & (ticket.elects_fetcher() | ticket.is_dry());
+        let acts =
+            is_past_end & (group.before(peers) == 0) & (ticket.elects_fetcher() | ticket.is_dry());
         let is_served = group.ballot(acts) & peers != 0;
 
         let (heap, class) = (Self { metadata: slot.metadata }, slot.class());
@@ -155,7 +159,8 @@ impl<P: Platform> RawHeap<P> {
         found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
 
         let is_fresh = found.has_chunks() & !found.is_recycled();
-        let is_open = group.ballot(is_fresh) == 0 || heap.metadata.open_lease(group, peers, class, divisor, found);
+        let is_open = group.ballot(is_fresh) == 0
+            || heap.metadata.open_lease(group, peers, class, divisor, found);
         if is_fetcher && found.has_chunks() && is_open {
             let rest = found.after(peers.count_ones().min(found.chunks()));
             slot.install(if is_in_gate { rest } else { Lease::DRY });

@@ -62,13 +62,12 @@ impl<P: Platform> Bitmap<P> {
         }
     }
 
-    /// Makes every chunk taken, in a slab that the caller is opening.
+    /// Makes every chunk taken, in every `stride`th word from `word` on, of a slab that is being opened.
     #[inline(always)]
-    pub(super) fn fill(self, polarity: bool) {
-        let mut word = 0;
+    pub(super) fn fill(self, polarity: bool, mut word: u32, stride: u32) {
         while word < self.words() {
             self.word(word).store(u64::from(polarity).wrapping_neg());
-            word = P::opaque(word + 1);
+            word = P::opaque(word + stride);
         }
     }
 

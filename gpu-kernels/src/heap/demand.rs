@@ -23,6 +23,9 @@ const FIRST_CHUNKS: u32 = 256;
 /// the least is busy.
 const QUICKENING: u32 = 8;
 
+/// A small heap whose pool has fewer than this for each row is too cramped for long leases.
+pub(super) const SPARE_SLABS_PER_ROW: u32 = 4;
+
 /// Hints for a fetcher.
 #[derive(Clone, Copy)]
 pub(super) struct Signs {
@@ -50,8 +53,8 @@ pub(super) struct Plan {
     pub(super) slabs: u32,
     pub(super) prefers_listed: bool,
     pub(super) prefers_cached: bool,
-    /// Whether to grow the heap rather than use listed slabs.
-    pub(super) prefers_growth: bool,
+    /// Whether the heap should grow before it gives fresh slabs.
+    pub(super) is_cramped: bool,
 }
 
 impl<P: Platform> Slot<P> {
@@ -88,7 +91,8 @@ impl<P: Platform> Slot<P> {
         let roomy_heap = (rows * (knob(3) + classes)).min(limit / 8);
         let credit = if may_grow { roomy_heap.saturating_sub(committed) } else { 0 };
         let spare = pooled + cached + credit;
-        let has_plenty = spare > committed >> knob(4);
+        let is_crowded = may_grow && waiting >= knob(7) && committed < limit - limit / 8;
+        let has_plenty = is_crowded || spare > committed >> knob(4);
 
         let (now, least) = (P::now(), (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS));
         let quickened = (QUICKENING * pace.chunks()).min(capacity);
@@ -98,7 +102,8 @@ impl<P: Platform> Slot<P> {
             VERY_QUICK_US..QUICK_US => quickened.max(pace.chunks()),
             _ => pace.chunks() / 2,
         };
-        let most_paced = (per_row(spare) >> (classes | 1).ilog2() >> knob(6)).clamp(1, knob(2)) * capacity;
+        let most_paced =
+            (per_row(spare) >> (classes | 1).ilog2() >> knob(6)).clamp(1, knob(2)) * capacity;
         let for_waiting = knob(0) * waiting;
         let chunks = paced.min(most_paced).max(least).max(for_waiting).min(Lease::MOST_CHUNKS);
         if self.level() == 0 {
@@ -106,7 +111,7 @@ impl<P: Platform> Slot<P> {
         }
 
         let is_busy = chunks >= (QUICKENING * least).min(capacity);
-        let gets_slabs = is_busy && (has_plenty || for_waiting >= capacity >> knob(7));
+        let gets_slabs = is_busy && (has_plenty || for_waiting >= capacity / 2);
         let affordable = per_row(spare.max(if may_grow { committed / 4 } else { 0 }));
         let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);
         let slabs = slabs.min(divisor.estimate_slabs(Lease::MOST_CHUNKS)).clamp(1, 64);
@@ -119,7 +124,12 @@ impl<P: Platform> Slot<P> {
             prefers_listed: listed > may_rest,
             // The pool is quicker, and has slabs side by side.
             prefers_cached: slabs == 1 && cached > 2 * pooled,
-            prefers_growth: credit != 0,
+            is_cramped: credit != 0
+                && if slabs == 1 {
+                    pooled + cached == 0
+                } else {
+                    pooled < SPARE_SLABS_PER_ROW * rows
+                },
         }
     }
 

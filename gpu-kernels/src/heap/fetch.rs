@@ -6,6 +6,7 @@ use super::slab::Slab;
 use super::slot::Slot;
 use crate::layout::class::{Class, Shape};
 use crate::layout::metadata::{Control, Header};
+use crate::layout::slab::State;
 use crate::layout::slot::{Divisor, Lease};
 use crate::platform::Platform;
 use crate::supply::set::Seed;
@@ -21,7 +22,7 @@ impl Outcome {
     pub(super) const NOTHING: Lease = Lease::VACANT.signal(0);
     /// The lanes must draw again.
     pub(super) const AGAIN: Lease = Lease::VACANT.signal(1);
-    /// There are no unused slabs, and the heap is small enough to grow before freed chunks are used.
+    /// Unused slabs are few, and the heap is small enough to grow for speed alone.
     pub(super) const CRAMPED: Lease = Lease::VACANT.signal(2);
     /// The gate is closed, so no lease may be made.
     pub(super) const CLOSED: Lease = Lease::VACANT.signal(3);
@@ -54,13 +55,13 @@ impl<P: Platform> Slot<P> {
         if plan.slabs == 0 {
             return metadata.reserve_hinted(class, plan.chunks);
         }
+        if plan.is_cramped {
+            return Outcome::CRAMPED;
+        }
         // The usual case makes no call.
         let pooled = if plan.prefers_cached { None } else { metadata.take_pooled(plan.slabs) };
         let Some(held) = pooled.or_else(|| metadata.take_unused()) else {
-            return match plan.prefers_growth {
-                true => Outcome::CRAMPED,
-                false => metadata.recycle(class, shape, plan.chunks),
-            };
+            return metadata.recycle(class, shape, plan.chunks);
         };
         let (first, slabs) = held.spend();
         let lease = Lease::fresh(first + slabs - 1, slabs * shape.capacity);
@@ -80,18 +81,61 @@ impl<P: Platform> Metadata<P> {
         divisor: Divisor,
         lease: Lease,
     ) -> bool {
-        let (slabs, shape) = (if lease.is_recycled() { 0 } else { divisor.slabs_of(lease) }, divisor.shape());
+        let (slabs, shape) =
+            (if lease.is_recycled() { 0 } else { divisor.slabs_of(lease) }, divisor.shape());
         // Passes the fetcher's acquire of the slabs on to its peers.
         group.sync();
         let (mut back, mut is_closed) = (group.rank(peers), false);
-        while back < slabs {
-            let before = self.slab(lease.last_slab() - back).open(class, shape, shape.capacity);
-            is_closed |= before.mark().is_closed();
+        while group.ballot(back < slabs) != 0 {
+            let mut before = None;
+            if back < slabs {
+                let state = self.slab(lease.last_slab() - back).open(class, shape, shape.capacity);
+                is_closed |= state.mark().is_closed();
+                before = Some(state).filter(|&state| self.needs_fill(state, class, shape));
+            }
+            if group.ballot(before.is_some()) != 0 {
+                let polarity = before.map(State::polarity);
+                self.fill_bitmaps(
+                    group,
+                    peers,
+                    shape,
+                    lease.last_slab().saturating_sub(back),
+                    polarity,
+                );
+            }
             back += peers.count_ones();
         }
         // Puts their writes before the fetcher's release.
         group.sync();
         group.ballot(is_closed) & peers == 0
+    }
+
+    /// Fills the bitmap of `slab` for each lane that passes its `polarity`. Peers share a long one.
+    #[inline(never)]
+    fn fill_bitmaps(
+        self,
+        group: impl Group,
+        peers: u32,
+        shape: Shape,
+        slab: u32,
+        polarity: Option<bool>,
+    ) {
+        let is_long = shape.bitmap_words() > 64;
+        if let Some(polarity) = polarity.filter(|_| !is_long) {
+            self.bitmap(slab, shape).fill(polarity, 0, 1);
+        }
+        // Passes each lane's claim on its slab to its peers.
+        group.sync();
+        let mut unfilled = group.ballot(is_long && polarity.is_some()) & peers;
+        let ones = group.ballot(polarity == Some(true));
+        while group.ballot(unfilled != 0) != 0 {
+            let lane = if unfilled == 0 { group.lane() } else { unfilled.trailing_zeros() };
+            let bitmap = self.bitmap(group.shuffle(slab, lane), shape);
+            if unfilled != 0 {
+                bitmap.fill(ones >> lane & 1 != 0, group.rank(peers), peers.count_ones());
+            }
+            unfilled &= unfilled.wrapping_sub(1);
+        }
     }
 
     /// Reserves up to `wanted` chunks of a listed slab, or else of one that it opens and lists.

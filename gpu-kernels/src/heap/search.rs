@@ -4,6 +4,7 @@ use core::cmp::Ordering::{Equal, Greater, Less};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
+use super::demand::SPARE_SLABS_PER_ROW;
 use super::fetch::Outcome;
 use super::refusal::{Lack, Search};
 use super::slab::Slab;
@@ -25,12 +26,14 @@ impl<P: Platform> RawHeap<P> {
         self.search_or_refuse(class, 1, Some(Outcome::AGAIN), search).unwrap_or(Outcome::REFUSAL)
     }
 
-    /// Whether the heap has grown, after asking the host unless unused slabs have turned up.
+    /// Whether the heap has grown, or is growing, after asking the host unless slabs have turned up.
     #[inline(never)]
     fn grow_for_speed(self) -> bool {
         let (progress, extent) = (self.metadata.growth_progress(), self.metadata.extent());
-        if progress.adding() || self.metadata.pool().len() != 0 {
-            return false;
+        if progress.adding()
+            || self.metadata.pool().len() >= SPARE_SLABS_PER_ROW * self.layout().slot_rows()
+        {
+            return true;
         }
         let gap = (0..extent).find(|&slab| self.metadata.slab(slab).observe(0).needs_grant());
         let start = gap.or(self.lack_beyond(extent, 1).growth_start());
@@ -47,7 +50,9 @@ impl<P: Platform> RawHeap<P> {
         let extent = self.metadata.extent();
         let mut lack = self.lack_beyond(extent, 1);
         // A heap that lives on its slabs' last few chunks is slow, so it grows while it can.
-        let scrapes = witness || lack.growth_start().is_none() || !self.metadata.may_grow();
+        let scrapes = witness
+            || lack.growth_start().is_none()
+            || self.metadata.constant(Control::GrowthWait) == 0;
         // Relaxed: a hint.
         let rover = self.metadata.header(class, Header::SearchRover);
         let start = (rover.load(Relaxed) as u32).min(extent);

@@ -4,6 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::class::{Class, Shape};
+use crate::layout::mark::Mark;
 use crate::layout::metadata::{Control, Header};
 use crate::layout::slab::{Descriptor, Role, State};
 use crate::layout::slot::Lease;
@@ -29,6 +30,23 @@ impl<P: Platform> Metadata<P> {
         // Relaxed: a statistic.
         let before = self.control(Control::SlabsInUse).add(slabs.into(), Relaxed);
         self.control(Control::PeakSlabsInUse).raise_to(before.wrapping_add(slabs.into()));
+    }
+
+    /// Whether a slab that was as `before` until it was opened needs its bitmap written. Call it once
+    /// for each slab, since it keeps the statistics.
+    #[inline(always)]
+    pub(super) fn needs_fill(self, before: State, class: Class, shape: Shape) -> bool {
+        let last_class = before.last_class().filter(|_| !before.is_marked());
+        // The bitmap of a class with chunks at least as large lies within the last one.
+        let is_covered = last_class
+            .is_some_and(|last| last == class || shape.bitmap_lies_within(self.shape(last)));
+        let needs_fill = !is_covered && !before.mark().is_closed();
+        if needs_fill && shape.bitmap_in_slab {
+            self.control(Control::Zeroings).count(1);
+        } else if last_class.is_some() {
+            self.control(Control::ZeroingsSkipped).count(1);
+        }
+        needs_fill
     }
 
     /// Gives the first `chunks` of a lease, which the caller alone holds, back to their slabs.
@@ -58,10 +76,9 @@ impl<P: Platform> Slab<P> {
         State(if flags == 0 { state.load(Relaxed) } else { state.set_bits(flags, Relaxed) })
     }
 
-    /// Gives an unused slab, which the caller's group alone holds, to `class`, with every chunk taken
-    /// and a count of `count`. Returns the state before.
-    ///
-    /// If that is closed, the memory has not been touched, and all the chunks must be given back.
+    /// Gives an unused slab, which the caller's group alone holds, to `class`, with a count of
+    /// `count`. Returns the state before, which says whether the bitmap
+    /// [needs a fill](Metadata::needs_fill). If it is closed, all the chunks must be given back.
     #[inline(always)]
     pub(super) fn open(self, class: Class, shape: Shape, count: u32) -> State {
         // The count keeps others out until a chunk is freed, and shows the host our claim.
@@ -70,30 +87,11 @@ impl<P: Platform> Slab<P> {
         let before = State(self.state().add(opening, Acquire));
         debug_assert!(before.is(Role::Unused));
         self.metadata.descriptor(self.index).store(Descriptor::of_class(class, shape).0);
-        // The bitmap of a class with chunks at least as large lies within the last one.
-        let is_covered = before.last_class().is_some_and(|last| {
-            last == class || shape.bitmap_lies_within(self.metadata.shape(last))
-        });
-        if is_covered && !before.is_marked() {
-            self.metadata.control(Control::ZeroingsSkipped).count(1);
-        } else if !before.mark().is_closed() {
-            self.fill_bitmap(shape, before);
-        }
-        before
-    }
-
-    #[inline(never)]
-    fn fill_bitmap(self, shape: Shape, before: State) {
-        if before.is_marked() {
+        if before.mark() == Mark::LOST {
             // Relaxed: our claim keeps the memory, and nobody else reserves from a full slab.
             self.state().clear_bits(State::LOST, Relaxed);
         }
-        self.metadata.bitmap(self.index, shape).fill(before.polarity());
-        if shape.bitmap_in_slab {
-            self.metadata.control(Control::Zeroings).count(1);
-        } else if before.last_class().is_some() {
-            self.metadata.control(Control::ZeroingsSkipped).count(1);
-        }
+        before
     }
 
     /// Opens one slab with every chunk free, reserves up to `wanted`, and lists it for others. Gives
@@ -109,6 +107,9 @@ impl<P: Platform> Slab<P> {
         // More than full, so that a search takes the room to be in transit.
         let claim = shape.capacity + 1;
         let before = slab.open(class, shape, claim);
+        if metadata.needs_fill(before, class, shape) {
+            metadata.bitmap(slab.index, shape).fill(before.polarity(), 0, 1);
+        }
         metadata.count_in_use(1);
         let kept = if before.mark().is_closed() { 0 } else { wanted.min(shape.capacity) };
         metadata.header(class, Header::Allocations).count(kept.into());

@@ -160,13 +160,14 @@ impl<P: Platform> Metadata<P> {
         Progress(self.control(Control::Growth).load(Acquire))
     }
 
-    /// Hint: whether the heap grows, and the host met its last request.
+    /// Hint: whether the heap grows, and its last request was met and is done with.
     #[inline(always)]
     pub(crate) fn may_grow(self) -> bool {
         let progress = Progress(self.control(Control::Growth).load(Relaxed));
         (self.constant(Control::GrowthWait) != 0)
             & (progress.denied_slabs() != 1)
             & !progress.unanswered()
+            & !progress.adding()
     }
 
     /// Asks for `slabs` consecutive slabs from `first`, having found none since reading `seen`.
