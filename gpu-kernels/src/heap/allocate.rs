@@ -147,7 +147,7 @@ impl<P: Platform> RawHeap<P> {
 
         let (heap, class) = (Self { metadata: slot.metadata }, slot.class());
         let is_fetcher = acts & ticket.elects_fetcher();
-        let divisor = if is_served { slot.divisor() } else { Divisor(0) };
+        let divisor = if is_fetcher { slot.divisor() } else { Divisor(0) };
         let mut found = Outcome::CLOSED;
         if is_fetcher && (!ticket.is_dry() || heap.metadata.gate().try_open(class)) {
             found = slot.fetch(divisor);
@@ -156,16 +156,16 @@ impl<P: Platform> RawHeap<P> {
         if acts && !is_in_gate {
             found = heap.metadata.reserve_hinted(class, peers.count_ones());
         }
-        found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
 
         let is_fresh = found.has_chunks() & !found.is_recycled();
-        let is_open = group.ballot(is_fresh) == 0
-            || heap.metadata.open_lease(group, peers, class, divisor, found);
+        let thwarted =
+            heap.metadata.open_leases(group, group.ballot(is_fresh), class, divisor, found);
+        let is_open = thwarted >> group.lane() & 1 == 0;
         if is_fetcher && found.has_chunks() && is_open {
             let rest = found.after(peers.count_ones().min(found.chunks()));
             slot.install(if is_in_gate { rest } else { Lease::DRY });
         }
-        if is_fetcher && is_fresh {
+        if is_fresh {
             heap.metadata.count_in_use(divisor.slabs_of(found));
             heap.metadata.header(class, Header::Allocations).count(found.chunks().into());
             if !is_open {
@@ -189,6 +189,9 @@ impl<P: Platform> RawHeap<P> {
             }
         }
         found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
+        if is_served && found.has_chunks() && !found.is_recycled() && !found.has_short_queue() {
+            slot.tidy_overflow(group.rank(peers));
+        }
         match found.chunks() {
             _ if !is_served => ticket,
             0 => found,

@@ -92,7 +92,8 @@ impl<P: Platform> Slot<P> {
         let credit = if may_grow { roomy_heap.saturating_sub(committed) } else { 0 };
         let spare = pooled + cached + credit;
         let is_crowded = may_grow && waiting >= knob(7) && committed < limit - limit / 8;
-        let has_plenty = is_crowded || spare > committed >> knob(4);
+        let has_plenty = is_crowded
+            || spare > committed >> if may_grow && signs.in_use < roomy_heap { knob(4) } else { 3 };
 
         let (now, least) = (P::now(), (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS));
         let quickened = (QUICKENING * pace.chunks()).min(capacity);
@@ -104,24 +105,26 @@ impl<P: Platform> Slot<P> {
         };
         let most_paced =
             (per_row(spare) >> (classes | 1).ilog2() >> knob(6)).clamp(1, knob(2)) * capacity;
-        let for_waiting = knob(0) * waiting;
+        let for_waiting = if self.level() == 0 { knob(0) * waiting } else { knob(5) * waiting };
         let chunks = paced.min(most_paced).max(least).max(for_waiting).min(Lease::MOST_CHUNKS);
         if self.level() == 0 {
             self.pace().store(Pace::new(chunks.min(most_paced), now).0);
         }
 
-        let is_busy = chunks >= (QUICKENING * least).min(capacity);
+        let is_busy = chunks >= (QUICKENING * least * classes.max(1)).min(capacity);
         let gets_slabs = is_busy && (has_plenty || for_waiting >= capacity / 2);
         let affordable = per_row(spare.max(if may_grow { committed / 4 } else { 0 }));
         let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);
         let slabs = slabs.min(divisor.estimate_slabs(Lease::MOST_CHUNKS)).clamp(1, 64);
         // A slab is listed as soon as its chunks begin to be freed. Left alone, it may well empty.
         let may_rest = if is_busy && has_plenty { (knob(1) * rows).min(limit / 16) } else { 0 };
+        // Listed slabs would serve such a crowd a few lanes at a time.
+        let is_burst = for_waiting >= 2 * capacity && has_plenty && pooled >= listed;
         Plan {
             chunks,
             waiting,
             slabs: if gets_slabs { slabs } else { 0 },
-            prefers_listed: listed > may_rest,
+            prefers_listed: listed > may_rest && !is_burst,
             // The pool is quicker, and has slabs side by side.
             prefers_cached: slabs == 1 && cached > 2 * pooled,
             is_cramped: credit != 0

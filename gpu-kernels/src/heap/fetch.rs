@@ -1,12 +1,12 @@
 //! Making a lease from what the lists, the cache and the pool show, with no search of the table.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::slab::Slab;
 use super::slot::Slot;
 use crate::layout::class::{Class, Shape};
-use crate::layout::metadata::{Control, Header};
-use crate::layout::slab::State;
+use crate::layout::metadata::{Control, Header, Layout};
 use crate::layout::slot::{Divisor, Lease};
 use crate::platform::Platform;
 use crate::supply::set::Seed;
@@ -65,76 +65,89 @@ impl<P: Platform> Slot<P> {
         };
         let (first, slabs) = held.spend();
         let lease = Lease::fresh(first + slabs - 1, slabs * shape.capacity);
-        if lease.chunks() < plan.waiting { lease.with_short_queue() } else { lease }
+        if 2 * slabs < plan.slabs && lease.chunks() < plan.waiting {
+            lease.with_short_queue()
+        } else {
+            lease
+        }
     }
 }
 
 impl<P: Platform> Metadata<P> {
-    /// Opens the slabs of a fresh lease, whose `peers` share the work. Lanes with another lease, or
-    /// none, keep them company. Fails if the host has closed any.
+    /// Opens the slabs of the fresh `lease` of each of the `fetchers`. The whole group works on each
+    /// in turn. Returns the fetchers of which the host has closed a slab.
     #[inline(always)]
-    pub(super) fn open_lease(
+    pub(super) fn open_leases(
         self,
         group: impl Group,
-        peers: u32,
+        mut fetchers: u32,
         class: Class,
         divisor: Divisor,
         lease: Lease,
-    ) -> bool {
-        let (slabs, shape) =
-            (if lease.is_recycled() { 0 } else { divisor.slabs_of(lease) }, divisor.shape());
-        // Passes the fetcher's acquire of the slabs on to its peers.
+    ) -> u32 {
+        let mut thwarted = 0;
+        // Passes each fetcher's acquire of its slabs on to the group.
         group.sync();
-        let (mut back, mut is_closed) = (group.rank(peers), false);
-        while group.ballot(back < slabs) != 0 {
-            let mut before = None;
-            if back < slabs {
-                let state = self.slab(lease.last_slab() - back).open(class, shape, shape.capacity);
-                is_closed |= state.mark().is_closed();
-                before = Some(state).filter(|&state| self.needs_fill(state, class, shape));
+        while fetchers != 0 {
+            let fetcher = fetchers.trailing_zeros();
+            // SAFETY: that lane is inside a call on this heap until the group ends its own.
+            let metadata = unsafe { Self::new(Layout(group.shuffle_wide(self.layout.0, fetcher))) };
+            let [class, last, slabs] = [class.0, lease.last_slab(), divisor.slabs_of(lease)]
+                .map(|value| group.shuffle(value, fetcher));
+            let shape = Divisor(group.shuffle(divisor.0 as u32, fetcher).into()).shape();
+            if !metadata.open_slabs(group, Class(class), shape, last + 1 - slabs..last + 1) {
+                thwarted |= 1 << fetcher;
             }
-            if group.ballot(before.is_some()) != 0 {
-                let polarity = before.map(State::polarity);
-                self.fill_bitmaps(
-                    group,
-                    peers,
-                    shape,
-                    lease.last_slab().saturating_sub(back),
-                    polarity,
-                );
-            }
-            back += peers.count_ones();
+            fetchers &= fetchers - 1;
         }
-        // Puts their writes before the fetcher's release.
+        // Puts the group's writes before each fetcher's release.
         group.sync();
-        group.ballot(is_closed) & peers == 0
+        thwarted
     }
 
-    /// Fills the bitmap of `slab` for each lane that passes its `polarity`. Peers share a long one.
-    #[inline(never)]
-    fn fill_bitmaps(
+    /// Opens slabs with every chunk taken, one to a lane. Fails if the host has closed any.
+    #[inline(always)]
+    fn open_slabs(
         self,
         group: impl Group,
-        peers: u32,
+        class: Class,
         shape: Shape,
-        slab: u32,
-        polarity: Option<bool>,
-    ) {
-        let is_long = shape.bitmap_words() > 64;
-        if let Some(polarity) = polarity.filter(|_| !is_long) {
-            self.bitmap(slab, shape).fill(polarity, 0, 1);
-        }
-        // Passes each lane's claim on its slab to its peers.
-        group.sync();
-        let mut unfilled = group.ballot(is_long && polarity.is_some()) & peers;
-        let ones = group.ballot(polarity == Some(true));
-        while group.ballot(unfilled != 0) != 0 {
-            let lane = if unfilled == 0 { group.lane() } else { unfilled.trailing_zeros() };
-            let bitmap = self.bitmap(group.shuffle(slab, lane), shape);
-            if unfilled != 0 {
-                bitmap.fill(ones >> lane & 1 != 0, group.rank(peers), peers.count_ones());
+        Range { mut start, end }: Range<u32>,
+    ) -> bool {
+        let mut is_closed = false;
+        while start < end {
+            let (slab, mut polarity) = (start + group.rank(group.lanes()), None);
+            if slab < end {
+                let before = self.slab(slab).open(class, shape, shape.capacity);
+                is_closed |= before.mark().is_closed();
+                polarity = self.needs_fill(before, class, shape).then_some(before.polarity());
             }
-            unfilled &= unfilled.wrapping_sub(1);
+            if group.ballot(polarity.is_some()) != 0 {
+                self.fill_bitmaps(group, shape, slab, polarity);
+            }
+            start += group.lanes().count_ones();
+        }
+        group.ballot(is_closed) == 0
+    }
+
+    /// Fills the bitmap of `slab` for each lane that passes its `polarity`. The group shares long ones.
+    #[inline(always)]
+    fn fill_bitmaps(self, group: impl Group, shape: Shape, slab: u32, polarity: Option<bool>) {
+        let mut unfilled = group.ballot(polarity.is_some());
+        if shape.bitmap_words() <= 4 * unfilled.count_ones() {
+            if let Some(polarity) = polarity {
+                self.bitmap(slab, shape).fill(polarity, 0, 1);
+            }
+            return;
+        }
+        // Passes each lane's claim on its slab to the group.
+        group.sync();
+        let (ones, lanes) = (group.ballot(polarity == Some(true)), group.lanes());
+        while unfilled != 0 {
+            let lane = unfilled.trailing_zeros();
+            let bitmap = self.bitmap(group.shuffle(slab, lane), shape);
+            bitmap.fill(ones >> lane & 1 != 0, group.rank(lanes), lanes.count_ones());
+            unfilled &= unfilled - 1;
         }
     }
 
@@ -187,8 +200,7 @@ impl<P: Platform> Metadata<P> {
             let room =
                 if seen.serves(class) { shape.capacity.saturating_sub(seen.count()) } else { 0 };
             // The last free bits of a long bitmap are slow to find.
-            let leave = (self.constant(Control::Tuning) >> 40) as u32 & 31;
-            let chunks = wanted.min(if room > 64 { room - (room >> leave) } else { room });
+            let chunks = wanted.min(if room > 64 { room - room / 4 } else { room });
 
             // Of those who would leave too little for the others, one gets the slab.
             let uses_up = room == 0 || seen.count() + chunks > shape.roomy_count();

@@ -139,7 +139,7 @@ impl<P: Platform> Gate<P> {
     }
 
     /// Gives the chunks that are left in a slot back to their slabs, whether the gate is open or not.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn revoke(self, slot: Slot<P>) {
         // Relaxed: the release in `Slot::take` publishes it.
         self.word().add(GateState::MOVER, Relaxed);

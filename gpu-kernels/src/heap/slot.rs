@@ -124,6 +124,16 @@ impl<P: Platform> Slot<P> {
         false
     }
 
+    /// For a first slot that can serve all its lanes again: revokes the lease of a further slot, which
+    /// would keep its slab from emptying. Lanes of different `rank` take different ones.
+    #[inline(always)]
+    pub(super) fn tidy_overflow(self, rank: u32) {
+        let further = self.further((P::now() >> 5) as u32 % 32 + rank);
+        if self.level() == 0 && further.level() != 0 && further.peek().has_chunks() {
+            self.metadata.gate().revoke(further);
+        }
+    }
+
     /// Takes the chunks that are left, and leaves the slot vacant. One that has a fetcher stays.
     #[inline(always)]
     pub(super) fn take(self) -> Lease {

@@ -68,6 +68,11 @@ impl Lease {
         Self(self.0 | u64::from((self.chunks() | 1).ilog2() + 1) << Self::QUEUE_SHIFT)
     }
 
+    #[inline(always)]
+    pub(crate) fn has_short_queue(self) -> bool {
+        (self.0 >> Self::QUEUE_SHIFT) as u32 & 31 != 0
+    }
+
     /// How many slots further this ticket's lane should go, rather than wait at this one.
     #[inline(always)]
     pub(crate) fn hops(self) -> u32 {
