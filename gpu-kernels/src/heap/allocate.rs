@@ -180,7 +180,8 @@ impl<P: Platform> RawHeap<P> {
         // Only now may a lane search: it could wait for its own companions to leave the gate.
         group.sync();
         if acts && !found.has_chunks() && found != Outcome::AGAIN {
-            found = heap.find_room_or_refuse(class, peers.count_ones(), found == Outcome::CRAMPED);
+            found =
+                heap.find_room_or_refuse(class, peers.count_ones(), Outcome::pool_wanted(found));
             if is_fetcher {
                 slot.install(if found == Outcome::AGAIN { Lease::VACANT } else { Lease::DRY });
             }

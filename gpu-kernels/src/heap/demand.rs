@@ -24,7 +24,7 @@ const FIRST_CHUNKS: u32 = 256;
 const QUICKENING: u32 = 8;
 
 /// A small heap whose pool has fewer than this for each row is too cramped for long leases.
-pub(super) const SPARE_SLABS_PER_ROW: u32 = 4;
+const SPARE_SLABS_PER_ROW: u32 = 4;
 
 /// Hints for a fetcher.
 #[derive(Clone, Copy)]
@@ -53,8 +53,8 @@ pub(super) struct Plan {
     pub(super) slabs: u32,
     pub(super) prefers_listed: bool,
     pub(super) prefers_cached: bool,
-    /// Whether the heap should grow before it gives fresh slabs.
-    pub(super) is_cramped: bool,
+    /// Unless this is 0, the heap should first grow until its pool has this many slabs.
+    pub(super) pool_wanted: u32,
 }
 
 impl<P: Platform> Slot<P> {
@@ -86,14 +86,18 @@ impl<P: Platform> Slot<P> {
         let (rows, capacity) = (self.metadata.layout.slot_rows(), divisor.shape().capacity);
         let per_row = |slabs: u32| slabs >> rows.trailing_zeros();
 
-        // A heap grows for speed alone until each slot in use could have a slab.
+        let for_waiting = if self.level() == 0 { knob(0) } else { 2 } * waiting;
+
+        // A heap grows for speed alone until each slot in use could have a slab or so.
         let committed = pooled + cached + signs.in_use;
-        let roomy_heap = (rows * (knob(3) + classes)).min(limit / 8);
-        let credit = if may_grow { roomy_heap.saturating_sub(committed) } else { 0 };
+        let may_grow = may_grow && committed < limit - limit / 4;
+        let roomy_heap =
+            if may_grow { (rows * (8 + classes * 3 / 2).min(knob(3))).min(limit / 8) } else { 0 };
+        let credit = roomy_heap.saturating_sub(committed);
         let spare = pooled + cached + credit;
-        let is_crowded = may_grow && waiting >= knob(7) && committed < limit - limit / 8;
-        let has_plenty = is_crowded
-            || spare > committed >> if may_grow && signs.in_use < roomy_heap { knob(4) } else { 3 };
+        let is_crowded = for_waiting >= capacity / 2;
+        let has_plenty = may_grow && is_crowded
+            || spare > committed >> if signs.in_use < roomy_heap { knob(4) } else { 3 };
 
         let (now, least) = (P::now(), (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS));
         let quickened = (QUICKENING * pace.chunks()).min(capacity);
@@ -105,34 +109,36 @@ impl<P: Platform> Slot<P> {
         };
         let most_paced =
             (per_row(spare) >> (classes | 1).ilog2() >> knob(6)).clamp(1, knob(2)) * capacity;
-        let for_waiting = if self.level() == 0 { knob(0) * waiting } else { knob(5) * waiting };
         let chunks = paced.min(most_paced).max(least).max(for_waiting).min(Lease::MOST_CHUNKS);
         if self.level() == 0 {
             self.pace().store(Pace::new(chunks.min(most_paced), now).0);
         }
 
         let is_busy = chunks >= (QUICKENING * least * classes.max(1)).min(capacity);
-        let gets_slabs = is_busy && (has_plenty || for_waiting >= capacity / 2);
-        let affordable = per_row(spare.max(if may_grow { committed / 4 } else { 0 }));
+        let affordable = per_row(spare.max(if may_grow { committed / 2 } else { 0 }));
         let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);
         let slabs = slabs.min(divisor.estimate_slabs(Lease::MOST_CHUNKS)).clamp(1, 64);
         // A slab is listed as soon as its chunks begin to be freed. Left alone, it may well empty.
         let may_rest = if is_busy && has_plenty { (knob(1) * rows).min(limit / 16) } else { 0 };
         // Listed slabs would serve such a crowd a few lanes at a time.
-        let is_burst = for_waiting >= 2 * capacity && has_plenty && pooled >= listed;
+        let is_burst = for_waiting >= knob(7) * capacity && has_plenty;
+        let pool_wanted = if is_burst && may_grow && listed <= may_rest {
+            (rows * slabs * knob(5) / 4).max(committed / 5).min(committed / 2)
+        } else if credit == 0 {
+            0
+        } else if slabs > 1 {
+            SPARE_SLABS_PER_ROW * rows
+        } else {
+            u32::from(cached == 0)
+        };
         Plan {
             chunks,
             waiting,
-            slabs: if gets_slabs { slabs } else { 0 },
-            prefers_listed: listed > may_rest && !is_burst,
+            slabs: if is_busy && (has_plenty || is_crowded) { slabs } else { 0 },
+            prefers_listed: listed > may_rest && !(is_burst && pooled >= listed),
             // The pool is quicker, and has slabs side by side.
             prefers_cached: slabs == 1 && cached > 2 * pooled,
-            is_cramped: credit != 0
-                && if slabs == 1 {
-                    pooled + cached == 0
-                } else {
-                    pooled < SPARE_SLABS_PER_ROW * rows
-                },
+            pool_wanted: if pooled < pool_wanted { pool_wanted } else { 0 },
         }
     }
 

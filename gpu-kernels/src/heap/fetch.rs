@@ -22,14 +22,24 @@ impl Outcome {
     pub(super) const NOTHING: Lease = Lease::VACANT.signal(0);
     /// The lanes must draw again.
     pub(super) const AGAIN: Lease = Lease::VACANT.signal(1);
-    /// Unused slabs are few, and the heap is small enough to grow for speed alone.
-    pub(super) const CRAMPED: Lease = Lease::VACANT.signal(2);
     /// The gate is closed, so no lease may be made.
     pub(super) const CLOSED: Lease = Lease::VACANT.signal(3);
     /// The lane gets null.
     pub(super) const REFUSAL: Lease = Lease::VACANT.signal(4);
     /// The fetcher was too slow, so the lane acts as if the slot were dry.
     pub(super) const TIMEOUT: Lease = Lease::DRY.signal(5);
+
+    /// The heap should grow, for speed alone, until its pool has this many slabs.
+    #[inline(always)]
+    fn cramped(pool_wanted: u32) -> Lease {
+        Lease::fresh(pool_wanted, 0).signal(2)
+    }
+
+    /// That number, or 0 for any other outcome.
+    #[inline(always)]
+    pub(super) fn pool_wanted(outcome: Lease) -> u32 {
+        outcome.last_slab()
+    }
 }
 
 impl<P: Platform> Slot<P> {
@@ -55,8 +65,8 @@ impl<P: Platform> Slot<P> {
         if plan.slabs == 0 {
             return metadata.reserve_hinted(class, plan.chunks);
         }
-        if plan.is_cramped {
-            return Outcome::CRAMPED;
+        if plan.pool_wanted != 0 {
+            return Outcome::cramped(plan.pool_wanted);
         }
         // The usual case makes no call.
         let pooled = if plan.prefers_cached { None } else { metadata.take_pooled(plan.slabs) };

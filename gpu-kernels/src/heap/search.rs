@@ -4,7 +4,6 @@ use core::cmp::Ordering::{Equal, Greater, Less};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
-use super::demand::SPARE_SLABS_PER_ROW;
 use super::fetch::Outcome;
 use super::refusal::{Lack, Search};
 use super::slab::Slab;
@@ -16,10 +15,11 @@ use crate::platform::Platform;
 
 impl<P: Platform> RawHeap<P> {
     /// Reserves up to `wanted` chunks wherever there is room, or refuses them, or grows the heap and
-    /// has the caller draw again. A heap that `is_cramped` grows although there is room.
+    /// has the caller draw again. With fewer than `pool_wanted` in its pool, it grows although
+    /// there is room.
     #[inline(never)]
-    pub(super) fn find_room_or_refuse(self, class: Class, wanted: u32, is_cramped: bool) -> Lease {
-        if is_cramped && self.grow_for_speed() {
+    pub(super) fn find_room_or_refuse(self, class: Class, wanted: u32, pool_wanted: u32) -> Lease {
+        if pool_wanted != 0 && self.grow_for_speed(pool_wanted) {
             return Outcome::AGAIN;
         }
         let search = |witness| self.search_for_chunks(class, wanted, witness);
@@ -28,11 +28,9 @@ impl<P: Platform> RawHeap<P> {
 
     /// Whether the heap has grown, or is growing, after asking the host unless slabs have turned up.
     #[inline(never)]
-    fn grow_for_speed(self) -> bool {
+    fn grow_for_speed(self, pool_wanted: u32) -> bool {
         let (progress, extent) = (self.metadata.growth_progress(), self.metadata.extent());
-        if progress.adding()
-            || self.metadata.pool().len() >= SPARE_SLABS_PER_ROW * self.layout().slot_rows()
-        {
+        if progress.adding() || self.metadata.pool().len() >= pool_wanted {
             return true;
         }
         let gap = (0..extent).find(|&slab| self.metadata.slab(slab).observe(0).needs_grant());
