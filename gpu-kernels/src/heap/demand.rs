@@ -10,6 +10,7 @@ use super::slot::Slot;
 use crate::layout::metadata::{Control, Header};
 use crate::layout::slot::{Divisor, Lease, Pace};
 use crate::platform::Platform;
+use crate::supply::growth::Progress;
 use crate::sync::word::Word;
 
 /// A lease that ran out sooner than this is followed by a larger one, up to a slab.
@@ -38,14 +39,15 @@ pub(super) struct Signs {
     in_use: u32,
     classes: u32,
     limit: u32,
-    may_grow: bool,
+    grows: bool,
+    progress: Progress,
     tuning: u64,
 }
 
 /// What a fetcher should try.
 #[derive(Clone, Copy)]
 pub(super) struct Plan {
-    /// How many chunks to lease.
+    /// How many chunks to lease of a slab that other slots may share.
     pub(super) chunks: u32,
     /// How many tickets were waiting.
     pub(super) waiting: u32,
@@ -72,7 +74,8 @@ impl<P: Platform> Slot<P> {
             in_use: read(metadata.control(Control::SlabsInUse)),
             classes: read(metadata.control(Control::ClassesInUse)),
             limit: metadata.constant(Control::SlabCount) as u32,
-            may_grow: metadata.may_grow(),
+            grows: metadata.constant(Control::GrowthWait) != 0,
+            progress: Progress(metadata.control(Control::Growth).load(Relaxed)),
             tuning: metadata.constant(Control::Tuning),
             waiting: self.peek().waiting(),
         }
@@ -81,7 +84,7 @@ impl<P: Platform> Slot<P> {
     /// What this slot's fetcher should try. It divides only by powers of two, since it is in haste.
     #[inline(always)]
     pub(super) fn plan(self, signs: Signs, divisor: Divisor) -> Plan {
-        let Signs { waiting, pace, listed, pooled, cached, classes, limit, may_grow, .. } = signs;
+        let Signs { waiting, pace, listed, pooled, cached, classes, limit, .. } = signs;
         let knob = |index: u32| (signs.tuning >> (8 * index)) as u32 & 255;
         let (rows, capacity) = (self.metadata.layout.slot_rows(), divisor.shape().capacity);
         let per_row = |slabs: u32| slabs >> rows.trailing_zeros();
@@ -90,7 +93,7 @@ impl<P: Platform> Slot<P> {
 
         // A heap grows for speed alone until each slot in use could have a slab or so.
         let committed = pooled + cached + signs.in_use;
-        let may_grow = may_grow && committed < limit - limit / 4;
+        let may_grow = signs.grows && signs.progress.was_met() && committed < limit - limit / 4;
         let roomy_heap =
             if may_grow { (rows * (8 + classes * 3 / 2).min(knob(3))).min(limit / 8) } else { 0 };
         let credit = roomy_heap.saturating_sub(committed);
@@ -108,7 +111,7 @@ impl<P: Platform> Slot<P> {
             _ => pace.chunks() / 2,
         };
         let most_paced =
-            (per_row(spare) >> (classes | 1).ilog2() >> knob(6)).clamp(1, knob(2)) * capacity;
+            (per_row(spare) >> (classes | 1).ilog2() >> 1).clamp(1, knob(2)) * capacity;
         let chunks = paced.min(most_paced).max(least).max(for_waiting).min(Lease::MOST_CHUNKS);
         if self.level() == 0 {
             self.pace().store(Pace::new(chunks.min(most_paced), now).0);
@@ -132,13 +135,17 @@ impl<P: Platform> Slot<P> {
             u32::from(cached == 0)
         };
         Plan {
-            chunks,
+            chunks: chunks.min(for_waiting.max(capacity >> knob(6)).max(FIRST_CHUNKS)),
             waiting,
             slabs: if is_busy && (has_plenty || is_crowded) { slabs } else { 0 },
             prefers_listed: listed > may_rest && !(is_burst && pooled >= listed),
             // The pool is quicker, and has slabs side by side.
             prefers_cached: slabs == 1 && cached > 2 * pooled,
-            pool_wanted: if pooled < pool_wanted { pool_wanted } else { 0 },
+            pool_wanted: if pooled < pool_wanted && !signs.progress.adding() {
+                pool_wanted
+            } else {
+                0
+            },
         }
     }
 

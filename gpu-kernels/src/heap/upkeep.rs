@@ -143,7 +143,7 @@ impl<P: Platform> RawHeap<P> {
     }
 
     /// Retires the slabs that only leases hold, makes the closed ones absent, and refills the
-    /// cache with the lowest unused slabs, up to as many as it held. The rest end in the pool.
+    /// cache with the lowest unused slabs, up to as many as have been emptied. The rest end in the pool.
     ///
     /// Slabs that are cached side by side keep less memory committed than scattered ones. Only for a
     /// heap at rest.
@@ -162,15 +162,17 @@ impl<P: Platform> RawHeap<P> {
                 }
             }
         }
-        // Relaxed: exact on a heap at rest, and otherwise a harmless estimate.
-        let cached = self.metadata.control(Control::CachedSlabs).load(Relaxed) as i64;
+        // Relaxed: the heap is at rest.
+        let [peak, in_use] = [Control::PeakSlabsInUse, Control::SlabsInUse]
+            .map(|word| metadata.control(word).load(Relaxed));
+        let cached = peak.saturating_sub(in_use).min(metadata.cache_capacity().into());
         self.metadata.flush_cache();
         for slab in 0..self.metadata.extent() {
             self.metadata.shed_pooled(slab, self.metadata.slab(slab).observe(0));
         }
         for _ in 0..cached {
             let Some(slab) = self.metadata.pool().take_lowest(1, 1) else { break };
-            self.metadata.shelve(slab);
+            self.metadata.cache(slab);
         }
     }
 

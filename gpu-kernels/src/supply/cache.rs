@@ -72,11 +72,23 @@ impl<P: Platform> Metadata<P> {
         }
     }
 
-    /// Caches one slab, or gives it to the pool if the cache is full.
-    #[inline(never)]
+    /// Puts one slab away. Only the heap's lowest are cached: scattered ones would break up the pool
+    /// for long leases and runs.
+    #[inline(always)]
     pub(crate) fn shelve(self, held: Held) {
         let (slab, count) = held.spend();
         debug_assert!(count == 1);
+        if slab < (2 * self.cache_capacity()).max(64) {
+            self.cache(Held::won(slab, 1));
+        } else {
+            self.pool().give(Held::won(slab, 1));
+        }
+    }
+
+    /// Caches one slab, or gives it to the pool if the cache is full.
+    #[inline(never)]
+    pub(crate) fn cache(self, held: Held) {
+        let (slab, _) = held.spend();
         let cached = self.control(Control::CachedSlabs);
         let capacity = self.cache_capacity();
         if (cached.load(Relaxed) as i64) < capacity.into() {
@@ -119,9 +131,8 @@ impl<P: Platform> Metadata<P> {
     }
 
     #[inline(always)]
-    fn cache_capacity(self) -> u32 {
-        // Relaxed: constant.
-        self.control(Control::CacheCapacity).load(Relaxed) as u32
+    pub(crate) fn cache_capacity(self) -> u32 {
+        self.constant(Control::CacheCapacity) as u32
     }
 
     /// Tries each stack, beginning with the one that `place` in the cache belongs to.

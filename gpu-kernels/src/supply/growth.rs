@@ -130,6 +130,11 @@ impl Progress {
         Self(Self::after(grant.exchange()).0 + (self.0 & Self::ADDERS) + outcome)
     }
 
+    /// Whether the host answered the last request, and had a slab at least.
+    pub(crate) fn was_met(self) -> bool {
+        (self.denied_slabs() != 1) & !self.unanswered()
+    }
+
     pub(crate) fn adding(self) -> bool {
         self.0 & Self::ADDING != 0
     }
@@ -158,16 +163,6 @@ impl<P: Platform> Metadata<P> {
     pub(crate) fn growth_progress(self) -> Progress {
         // Acquire: pairs with the release in `finish_growth`, so that the search sees the slabs.
         Progress(self.control(Control::Growth).load(Acquire))
-    }
-
-    /// Hint: whether the heap grows, and its last request was met and is done with.
-    #[inline(always)]
-    pub(crate) fn may_grow(self) -> bool {
-        let progress = Progress(self.control(Control::Growth).load(Relaxed));
-        (self.constant(Control::GrowthWait) != 0)
-            & (progress.denied_slabs() != 1)
-            & !progress.unanswered()
-            & !progress.adding()
     }
 
     /// Asks for `slabs` consecutive slabs from `first`, having found none since reading `seen`.

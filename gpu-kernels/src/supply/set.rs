@@ -162,6 +162,7 @@ impl<P: Platform> Pool<P> {
                     break;
                 }
                 let offset = next_bit(starts, seed.bit());
+                let count = lowest_bit(!(members >> offset)).min(most);
                 let bits = low_bits(count) << offset;
                 // Acquire: pairs with the release in `insert`, passing on the slabs' memory.
                 members = self.0.word(start).clear_bits(bits, Acquire);
