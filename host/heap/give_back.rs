@@ -160,7 +160,7 @@ impl Growth {
 
         for (column, _) in &sample.slots {
             // SAFETY: these are the heap's slots, whose lowest byte is the host's to write.
-            unsafe { column.set_byte(stream, 0..CLASS_COUNT, 0, Lease::RECALL) }?;
+            unsafe { column.set_byte(&stream, 0..CLASS_COUNT, 0, Lease::RECALL) }?;
         }
         for stretch in chosen.chunk_by(|granule, next| granule.index + 1 == next.index) {
             let slabs = stretch[0].slabs.start..stretch[stretch.len() - 1].slabs.end;

@@ -1,15 +1,17 @@
 //! Heaps of a real size, and as many warps at once as a GPU brings to them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::slice::from_ref;
 
 use fastrand::Rng;
+use warpslab_device::internals::class::Class;
 use warpslab_device::internals::geometry::Geometry;
 use warpslab_device::internals::metadata::Control;
+use warpslab_device::internals::slot::Lease;
 
 use crate::host::{AMPLE_WAIT_NS, host_that};
-use crate::machine::Launch;
+use crate::machine::{Launch, Timing};
 use crate::programs::{Churn, random_launch, steady_launch};
 use crate::seeds::for_each_seed;
 use crate::shadow::{Plan, ShadowHeap};
@@ -60,7 +62,7 @@ fn a_crowd_of_lone_lanes_fills_three_quarters_of_16_mib() {
     });
 }
 
-/// Batch after batch is abandoned meanwhile, and leaves its fetcher waiting.
+/// The waiters give up on their fetchers meanwhile, and each looks for room itself.
 #[test]
 fn a_crowd_that_waits_long_for_the_host_opens_no_more_slabs_than_it_fills() {
     for_each_seed(1, |rng| {
@@ -85,51 +87,40 @@ fn a_crowd_gets_exactly_the_capacity_in_chunks_or_runs() {
     });
 }
 
-/// When a batch's fetcher stalls, the rest of the batch adopt one slab at the same moment, and
-/// each moves its cursor to the statistics.
+/// The slot stays without a lease for good, and every later ticket is past its end.
 #[test]
-fn a_crowd_that_adopts_one_slab_is_counted_exactly() {
+fn a_crowd_is_served_behind_a_fetcher_that_has_stopped() {
     for_each_seed(2, |rng| {
-        let heap = ShadowHeap::new(plan_of(Geometry::new(64 << 10, 1).unwrap()));
-        let mut pairs = |warps: usize, each: usize, freeze_at| {
-            let shared = Rc::clone(&heap);
-            let launch = steady_launch(rng.u64(..), vec![1; warps], from_ref(&heap));
-            Launch { freeze_at, ..launch }
-                .run(move |_| (0..each).for_each(|_| shared.free(shared.malloc(16))));
-        };
-        // One live chunk keeps the slab from retiring, and the pairs use up its batch.
-        assert_eq!(nulls(steady_launch(0, vec![1], from_ref(&heap)), &heap, |_| 16), 0);
-        pairs(1, heap.chunks_per_slab(16) - 1, None);
-        for _ in 0..12 {
-            // Frozen just after it has drawn the next batch's first ticket.
-            pairs(1, 1, Some(2));
-            pairs(500, 1, None);
-            assert_eq!(heap.check().live_chunks, 1);
-        }
+        let heap = ShadowHeap::new(plan_of(Geometry::new(64 << 10, 4).unwrap()));
+        let slot = heap.layout.slot(Class(0), 0, 0).get() as *mut u64;
+        // SAFETY: a word of the heap, which is at rest. Its fetcher drew long ago.
+        unsafe { slot.write(((1 << 22) - 100) << 40) };
+        let (shared, launch) =
+            (Rc::clone(&heap), steady_launch(rng.u64(..), vec![u32::MAX; 40], from_ref(&heap)));
+        launch.run(move |_| (0..4).for_each(|_| assert!(shared.malloc(16).is_some())));
+        // SAFETY: as above.
+        let waiting = Lease(unsafe { slot.replace(0) }).waiting();
+        assert_eq!(waiting, 1 << 22, "the tickets past the end are bounded");
+        assert_eq!(heap.check().live_chunks, 4 * 40 * 32);
     });
 }
 
-/// Lanes that tried the same bits would have to search, and would end up all over the slab.
 #[test]
-fn two_slots_fill_a_shared_slab_in_order() {
+fn quiet_slots_share_one_slab() {
     for_each_seed(4, |rng| {
-        let heap = ShadowHeap::growing(plan_of(Geometry::new(256 << 10, 257).unwrap()), 0);
-        heap.add_slabs(0..1);
-        let addresses = Rc::new(RefCell::new(Vec::new()));
-        let (shared, noted) = (Rc::clone(&heap), Rc::clone(&addresses));
-        steady_launch(rng.u64(..), vec![u32::MAX; 8], from_ref(&heap)).run(move |_| {
-            let address = shared.malloc(16).unwrap().address;
-            noted.borrow_mut().push(address);
-        });
-        let last = heap.slab_memory().start + (8 * 32 - 1) * 16;
-        assert_eq!(addresses.borrow().iter().max(), Some(&last));
-        assert_eq!(heap.check().live_chunks, 8 * 32);
+        let heap = ShadowHeap::new(plan_of(Geometry::new(256 << 10, 257).unwrap()));
+        assert!(heap.layout.slot_rows() > 1);
+        assert_eq!(
+            nulls(steady_launch(rng.u64(..), vec![1; 8], from_ref(&heap)), &heap, |_| 16),
+            0
+        );
+        assert_eq!(heap.check().slabs_in_use, 1);
     });
 }
 
 /// Every slab is left with one live chunk, so none ever empties.
 #[test]
-fn listed_slabs_rest_only_while_half_the_heap_is_unused() {
+fn only_a_few_listed_slabs_rest() {
     let heap = ShadowHeap::new(plan_of(Geometry::new(4096, 64).unwrap()));
     let shared = Rc::clone(&heap);
     steady_launch(0, vec![1], from_ref(&heap)).run(move |_| {
@@ -140,7 +131,25 @@ fn listed_slabs_rest_only_while_half_the_heap_is_unused() {
     });
     assert_eq!(heap.check().live_chunks, 40);
     let peak = heap.counter(Control::PeakSlabsInUse);
-    assert!((16..=32).contains(&peak), "{peak} slabs");
+    assert!((4..=32).contains(&peak), "{peak} slabs");
+}
+
+/// Waiters give up on stalled fetchers all the time. The validator checks that every roomy slab is
+/// listed, and that only a slot can keep an empty one in its class.
+#[test]
+fn long_churn_with_stalls_loses_track_of_no_slab() {
+    for_each_seed(2, |rng| {
+        let heaps = [ShadowHeap::new(plan_of(Geometry::new(16 << 10, 200).unwrap()))];
+        let timing = Timing { stall_odds: Some(40), ..Timing::STEADY };
+        let (heap, launch) =
+            (Rc::clone(&heaps[0]), steady_launch(rng.u64(..), vec![0xf; 24], &heaps));
+        Launch { timing, ..launch }.run(move |thread| {
+            (0..60).for_each(|step| heap.free(heap.malloc(1024 << ((thread.index() + step) % 3))));
+        });
+        heaps[0].check();
+        heaps[0].trim();
+        assert_eq!(heaps[0].check().slabs_in_use, 0);
+    });
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use warpslab::internals::leases::{Leases, slots};
 use warpslab::internals::validate::{Census, Corruption, validate};
 use warpslab_device::internals::class::Class;
 use warpslab_device::internals::geometry::Geometry;
@@ -13,6 +14,7 @@ use warpslab_device::internals::growth::{GRANT_OFFSET, Grant, Progress, REQUEST_
 use warpslab_device::internals::mark::Mark;
 use warpslab_device::internals::metadata::{Address, Control, Entry, Layout};
 use warpslab_device::internals::slab::State;
+use warpslab_device::internals::slot::Lease;
 use warpslab_device::internals::{Native, Platform, RawHeap, Settings};
 
 use crate::machine::{Sim, lane};
@@ -178,17 +180,36 @@ impl ShadowHeap {
         if Progress(*word(self.layout.control(Control::Growth))).has_adders() {
             return 0;
         }
+        let leases = |counts: fn(Lease) -> bool| {
+            let leases = slots(self.layout).map(|(class, _, at)| (class, Lease(*word(at))));
+            Leases::new(
+                self.layout,
+                self.table_bitmap_words(),
+                leases.filter(|&(_, lease)| counts(lease)),
+            )
+        };
+        let all = leases(|_| true);
         let is_unused = |&slab: &u32| {
-            self.committed.borrow()[slab as usize] && State(*state(slab)).is_unclaimed()
+            self.committed.borrow()[slab as usize]
+                && State(*state(slab)).holds_only(all.of(slab).chunks)
         };
         let mut chosen: Vec<_> =
             (0..self.plan.slabs).filter(is_unused).filter(|_| wants()).collect();
+        if chosen.is_empty() {
+            return 0;
+        }
         let mark = Mark::closed_after(exchange);
+        lane::sleep(2000);
+        slots(self.layout).for_each(|(_, _, at)| *word(at) |= u64::from(Lease::RECALL));
         lane::sleep(2000);
         chosen.iter().for_each(|&slab| *state(slab) = State(*state(slab)).with_mark(mark).0);
         lane::sleep(2000);
+        let states: Vec<_> = (0..self.plan.slabs).map(|slab| State(*state(slab))).collect();
+        lane::sleep(2000);
+        let recalled = leases(Lease::is_recalled);
         chosen.retain(|&slab| {
-            State(*state(slab)).is_unclaimed() && State(*state(slab)).mark() == mark
+            let state = states[slab as usize];
+            state.holds_only(recalled.of(slab).chunks) && state.mark() == mark
         });
         lane::sleep(2000);
         for &slab in &chosen {

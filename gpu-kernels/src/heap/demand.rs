@@ -98,7 +98,8 @@ impl<P: Platform> Slot<P> {
             if may_grow { (rows * (8 + classes * 3 / 2).min(knob(3))).min(limit / 8) } else { 0 };
         let credit = roomy_heap.saturating_sub(committed);
         let spare = pooled + cached + credit;
-        let is_crowded = for_waiting >= capacity / 2;
+        // Listed slabs would serve such a crowd a few lanes at a time.
+        let is_crowded = for_waiting >= knob(7) * capacity;
         let has_plenty = may_grow && is_crowded
             || spare > committed >> if signs.in_use < roomy_heap { knob(4) } else { 3 };
 
@@ -121,10 +122,12 @@ impl<P: Platform> Slot<P> {
         let affordable = per_row(spare.max(if may_grow { committed / 2 } else { 0 }));
         let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);
         let slabs = slabs.min(divisor.estimate_slabs(Lease::MOST_CHUNKS)).clamp(1, 64);
+        // The leases of further slots keep as many more from emptying.
+        let pinned = if pooled > committed / 4 { signs.depth.saturating_sub(1) } else { 0 };
         // A slab is listed as soon as its chunks begin to be freed. Left alone, it may well empty.
-        let may_rest = if is_busy && has_plenty { (knob(1) * rows).min(limit / 16) } else { 0 };
-        // Listed slabs would serve such a crowd a few lanes at a time.
-        let is_burst = for_waiting >= knob(7) * capacity && has_plenty;
+        let may_rest =
+            if is_busy && has_plenty { ((knob(1) + pinned) * rows).min(limit / 16) } else { 0 };
+        let is_burst = is_crowded && has_plenty;
         let pool_wanted = if is_burst && may_grow && listed <= may_rest {
             (rows * slabs * knob(5) / 4).max(committed / 5).min(committed / 2)
         } else if credit == 0 {

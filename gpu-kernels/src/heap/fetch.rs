@@ -102,8 +102,16 @@ impl<P: Platform> Metadata<P> {
             let fetcher = fetchers.trailing_zeros();
             // SAFETY: that lane is inside a call on this heap until the group ends its own.
             let metadata = unsafe { Self::new(Layout(group.shuffle_wide(self.layout.0, fetcher))) };
-            let [class, last, slabs] = [class.0, lease.last_slab(), divisor.slabs_of(lease)]
-                .map(|value| group.shuffle(value, fetcher));
+            let [class, last, slabs] = [
+                class.0,
+                lease.last_slab(),
+                if lease.has_chunks() && !lease.is_recycled() {
+                    divisor.slabs_of(lease)
+                } else {
+                    0
+                },
+            ]
+            .map(|value| group.shuffle(value, fetcher));
             let shape = Divisor(group.shuffle(divisor.0 as u32, fetcher).into()).shape();
             if !metadata.open_slabs(group, Class(class), shape, last + 1 - slabs..last + 1) {
                 thwarted |= 1 << fetcher;

@@ -186,10 +186,22 @@ impl<P: Platform> Slab<P> {
         match self.retire(state) {
             Some(held) if state.mark().is_closed() => self.metadata.shed_if_closed(held),
             Some(held) => self.metadata.shelve(held),
-            None if state.count() <= shape.roomy_count() => {
-                self.metadata.list(class).add(self.index)
-            }
+            None if state.count() <= shape.roomy_count() => self.list(class, shape),
             None => {}
+        }
+    }
+
+    /// Lists a slab that was roomy. One whose chunks are freed together may be retired by then, and
+    /// would stay on the list to mislead fetchers.
+    #[inline(always)]
+    fn list(self, class: Class, shape: Shape) {
+        let list = self.metadata.list(class);
+        list.add(self.index);
+        if !self.observe(0).serves(class)
+            && list.remove(self.index)
+            && self.observe(0).is_roomy(class, shape)
+        {
+            list.add(self.index);
         }
     }
 

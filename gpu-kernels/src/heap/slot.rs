@@ -128,8 +128,13 @@ impl<P: Platform> Slot<P> {
     /// would keep its slab from emptying. Lanes of different `rank` take different ones.
     #[inline(always)]
     pub(super) fn tidy_overflow(self, rank: u32) {
-        let further = self.further((P::now() >> 5) as u32 % 32 + rank);
-        if self.level() == 0 && further.level() != 0 && further.peek().has_chunks() {
+        // Relaxed: a hint.
+        let depth = self.metadata.header(self.class(), Header::Depth).load(Relaxed) as u32;
+        if self.level() != 0 || depth <= 1 {
+            return;
+        }
+        let further = self.further(1 + ((P::now() >> 5) as u32 % 32 + rank) % (depth - 1));
+        if further.peek().has_chunks() {
             self.metadata.gate().revoke(further);
         }
     }

@@ -201,7 +201,7 @@ impl Divisor {
     /// How many slabs a fresh lease of whole slabs has.
     #[inline(always)]
     pub(crate) fn slabs_of(self, lease: Lease) -> u32 {
-        self.estimate_slabs(lease.chunks() + self.shape().capacity / 2)
+        lease.last_slab() + 1 - self.locate(lease).0
     }
 
     /// The slab, and the index in it, of the chunk that a fresh ticket stands for.

@@ -49,6 +49,8 @@ fn collective(kind: Collective, mask: u32, operand: u64, source_lane: Option<u32
 // collectives their documented meaning.
 unsafe impl<const TABLE_BITMAP_WORDS: u32> Platform for Sim<TABLE_BITMAP_WORDS> {
     const TABLE_BITMAP_WORDS: u32 = TABLE_BITMAP_WORDS;
+    /// Short enough that stalls often outlast it.
+    const REFILL_PATIENCE: u32 = 128;
 
     unsafe fn load(address: usize, order: Ordering) -> u64 {
         await_atomic(address);
@@ -87,6 +89,10 @@ unsafe impl<const TABLE_BITMAP_WORDS: u32> Platform for Sim<TABLE_BITMAP_WORDS> 
 
     fn acquire_fence() {
         with_machine(|machine| machine.clocks.acquire_fence(machine.current));
+    }
+
+    fn release_fence() {
+        with_machine(|machine| machine.clocks.release_fence(machine.current));
     }
 
     unsafe fn load_from_host(address: usize) -> u64 {
@@ -141,6 +147,10 @@ unsafe impl<const TABLE_BITMAP_WORDS: u32> Platform for Sim<TABLE_BITMAP_WORDS> 
 
     fn processor() -> u32 {
         with_machine(|machine| machine.current.warp as u32)
+    }
+
+    fn entropy() -> u32 {
+        Self::now() as u32 ^ Self::lane() << 12 ^ Self::processor() << 20
     }
 
     fn pause(attempt: u32) {

@@ -10,11 +10,13 @@ use warpslab_device::internals::geometry::Geometry;
 use warpslab_device::internals::growth::{GRANT_OFFSET, Grant, REQUEST_OFFSETS, Request};
 use warpslab_device::internals::guard::Guarded;
 use warpslab_device::internals::mark::Mark;
-use warpslab_device::internals::metadata::{Control, Entry, Header, WHOLE_SLABS};
+use warpslab_device::internals::metadata::{Address, Control, Entry, Header, WHOLE_SLABS};
 use warpslab_device::internals::quarantine::Quarantine;
 use warpslab_device::internals::slab::State;
+use warpslab_device::internals::slot::Lease;
 use warpslab_device::internals::{Platform, RawHeap, Settings};
 
+use super::leases::{Leases, slots};
 use super::memory::{self, Kind};
 use super::validate::{Census, validate};
 use super::{Loom, choose, explore};
@@ -113,7 +115,6 @@ impl Heap {
         let layout = geometry.layout(SLABS).with_checks(model.settings.quarantine != 0);
         for slab in 0..geometry.slab_count() {
             memory::declare(layout.descriptor(slab).get(), Kind::Held);
-            memory::declare(layout.entry(slab, Entry::ZeroTail).get(), Kind::Held);
             memory::declare(layout.entry(slab, Entry::CacheValue).get(), Kind::Held);
         }
         let statistics = [
@@ -124,11 +125,17 @@ impl Heap {
             Control::ZeroingsSkipped,
             Control::Failures,
             Control::LastCause,
+            Control::ClassesInUse,
         ];
         let allocations = [Class(0), Class(1), WHOLE_SLABS]
             .map(|class| layout.header(class, Header::Allocations));
         for address in statistics.map(|word| layout.control(word)).into_iter().chain(allocations) {
             memory::declare(address.get(), Kind::Statistic);
+        }
+        for (class, row) in
+            (0..2).flat_map(|class| (0..layout.slot_rows()).map(move |row| (class, row)))
+        {
+            memory::declare(layout.pace(Class(class), row).get(), Kind::Statistic);
         }
         // SAFETY: the memory is zero, and this execution's alone.
         let heap = Self { raw: unsafe { RawHeap::new(layout) }, geometry };
@@ -168,7 +175,7 @@ impl Heap {
     }
 
     /// Fills the heap's only slab with four chunks, and frees `holes` of them, after [`choose`]ing
-    /// which, and how many tickets have been drawn since. Returns the live ones.
+    /// which, and how many chunks have been recycled since. Returns the live ones.
     pub fn slab_with_holes(self, holes: usize) -> Vec<Chunk> {
         let size = self.geometry.slab_bytes() / 4;
         let mut chunks: Vec<_> = (0..4).map(|_| self.take(size)).collect();
@@ -243,9 +250,24 @@ impl Heap {
     pub fn give_back(self, exchange: u32, slab: u32) -> bool {
         let (layout, mark) = (self.raw.layout(), Mark::closed_after(exchange));
         let address = layout.entry(slab, Entry::State).get();
-        memory::modify(address, Relaxed, |state| Some(State(state).with_mark(mark).0));
-        let state = State(memory::load(address, Acquire));
-        let is_taken = state.is_unclaimed() && state.mark() == mark;
+        // The slots of classes that were never used have no lease to recall.
+        let is_used = |class| memory::peek(layout.header(class, Header::Depth).get()) != 0;
+        let slots: Vec<_> =
+            slots(layout).filter(|&(class, level, _)| level == 0 && is_used(class)).collect();
+        for (_, _, slot) in &slots {
+            memory::modify(slot.get(), Relaxed, |lease| Some(lease | u64::from(Lease::RECALL)));
+        }
+        // The host's copies reach memory in order.
+        memory::modify(address, Release, |state| Some(State(state).with_mark(mark).0));
+        let state = State(memory::modify(address, Acquire, |_| None));
+        let read = |slot: Address| Lease(memory::modify(slot.get(), Acquire, |_| None));
+        let leases = slots.iter().map(|&(class, _, slot)| (class, read(slot)));
+        let recalled = Leases::new(
+            layout,
+            Loom::TABLE_BITMAP_WORDS,
+            leases.filter(|(_, lease)| lease.is_recalled()),
+        );
+        let is_taken = state.holds_only(recalled.of(slab).chunks) && state.mark() == mark;
         if is_taken {
             self.commit(slab..slab + 1);
         }

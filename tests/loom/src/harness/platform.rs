@@ -33,7 +33,7 @@ pub struct Loom;
 unsafe impl Platform for Loom {
     /// Gives 4 KiB slabs bitmaps of both kinds, in few words.
     const TABLE_BITMAP_WORDS: u32 = 1;
-    const REFILL_PATIENCE: u32 = 2;
+    const REFILL_PATIENCE: u32 = 4;
 
     unsafe fn load(address: usize, order: Ordering) -> u64 {
         memory::load(address, order)
@@ -54,8 +54,10 @@ unsafe impl Platform for Loom {
                 Update::Add => previous.wrapping_add(operand),
                 Update::And => previous & operand,
                 Update::Or => previous | operand,
-                Update::Min => previous.min(operand),
-                Update::Max => previous.max(operand),
+                Update::Xor => previous ^ operand,
+                Update::Swap => operand,
+                Update::Min => (previous as i64).min(operand as i64) as u64,
+                Update::Max => (previous as i64).max(operand as i64) as u64,
             })
         })
     }
@@ -66,6 +68,10 @@ unsafe impl Platform for Loom {
 
     fn acquire_fence() {
         loom::sync::atomic::fence(Acquire);
+    }
+
+    fn release_fence() {
+        loom::sync::atomic::fence(Release);
     }
 
     fn flush_to_host() {
