@@ -190,7 +190,7 @@ impl<P: Platform> RawHeap<P> {
             }
         }
         found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
-        if is_served && found.has_chunks() && !found.is_recycled() && !found.has_short_queue() {
+        if is_served && !ticket.is_dry() && found.has_chunks() && !found.has_short_queue() {
             slot.tidy_overflow(group.rank(peers));
         }
         match found.chunks() {

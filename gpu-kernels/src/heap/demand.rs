@@ -55,7 +55,7 @@ pub(super) struct Plan {
     pub(super) slabs: u32,
     pub(super) prefers_listed: bool,
     pub(super) prefers_cached: bool,
-    /// Unless this is 0, the heap should first grow until its pool has this many slabs.
+    /// Unless this is 0, the pool should have this many slabs, and the heap should grow first.
     pub(super) pool_wanted: u32,
 }
 
@@ -106,14 +106,18 @@ impl<P: Platform> Slot<P> {
         let (now, least) = (P::now(), (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS));
         let quickened = (QUICKENING * pace.chunks()).min(capacity);
         let paced = match pace.age_us(now) {
-            _ if self.level() != 0 => pace.chunks().min(capacity),
+            _ if self.level() != 0 => 0,
             ..VERY_QUICK_US => quickened.max(2 * pace.chunks()),
             VERY_QUICK_US..QUICK_US => quickened.max(pace.chunks()),
             _ => pace.chunks() / 2,
         };
         let most_paced =
             (per_row(spare) >> (classes | 1).ilog2() >> 1).clamp(1, knob(2)) * capacity;
-        let chunks = paced.min(most_paced).max(least).max(for_waiting).min(Lease::MOST_CHUNKS);
+        let chunks = paced
+            .min(most_paced)
+            .max(if self.level() == 0 { least } else { 1 })
+            .max(for_waiting)
+            .min(Lease::MOST_CHUNKS);
         if self.level() == 0 {
             self.pace().store(Pace::new(chunks.min(most_paced), now).0);
         }
@@ -129,7 +133,9 @@ impl<P: Platform> Slot<P> {
             if is_busy && has_plenty { ((knob(1) + pinned) * rows).min(limit / 16) } else { 0 };
         let is_burst = is_crowded && has_plenty;
         let pool_wanted = if is_burst && may_grow && listed <= may_rest {
-            (rows * slabs * knob(5) / 4).max(committed / 5).min(committed / 2)
+            (rows * divisor.estimate_slabs(for_waiting).min(64) * knob(5) / 8)
+                .max(committed / 6)
+                .min(committed / 3)
         } else if credit == 0 {
             0
         } else if slabs > 1 {

@@ -33,9 +33,16 @@ impl<P: Platform> RawHeap<P> {
         if progress.adding() || self.metadata.pool().len() >= pool_wanted {
             return true;
         }
-        let gap = (0..extent).find(|&slab| self.metadata.slab(slab).observe(0).needs_grant());
-        let start = gap.or(self.lack_beyond(extent, 1).growth_start());
-        start.is_some_and(|start| self.grow(progress, start, 1))
+        // Relaxed: a hint that spares the search for a gap.
+        let in_use = self.metadata.control(Control::SlabsInUse).load(Relaxed) as u32;
+        let committed = in_use.wrapping_add(self.metadata.pool().len() + self.metadata.cached());
+        let searched = if committed.wrapping_add(extent / 4) < extent { extent } else { 0 };
+        let gap = (0..searched).find(|&slab| self.metadata.slab(slab).observe(0).needs_grant());
+        let start = gap.unwrap_or(extent);
+        // Well past what is wanted, so that the next burst need not wait too.
+        let slabs =
+            (2 * pool_wanted).min(self.metadata.constant(Control::SlabCount) as u32 - start);
+        slabs != 0 && self.grow(progress, start, slabs)
     }
 
     /// One pass over the table for a slab of `class` with room, an unused slab, or an empty one.

@@ -130,9 +130,9 @@ impl Progress {
         Self(Self::after(grant.exchange()).0 + (self.0 & Self::ADDERS) + outcome)
     }
 
-    /// Whether the host answered the last request, and had a slab at least.
+    /// Whether the host granted the last request.
     pub(crate) fn was_met(self) -> bool {
-        (self.denied_slabs() != 1) & !self.unanswered()
+        (self.denied_slabs() == 0) & !self.unanswered()
     }
 
     pub(crate) fn adding(self) -> bool {
