@@ -26,9 +26,9 @@ use crate::{
 /// A heap doubles, by at least this.
 const SMALLEST_STEP_BYTES: u64 = 16 << 20;
 /// And by at least this many slabs for each slot of a class. Slots that share slabs are slow.
-const SLABS_PER_SLOT: u64 = 4;
-/// Past this it grows by this, or by a sixteenth.
-const DOUBLING_ENDS_BYTES: u64 = 128 << 20;
+const SLABS_PER_SLOT: u64 = 2;
+/// Past this it grows by this, or by a thirty-second.
+const DOUBLING_ENDS_BYTES: u64 = 64 << 20;
 /// Past this it grows by a quarter, since the search before each step takes ever longer.
 const LARGE_HEAP_BYTES: u64 = 3 << 30;
 /// A step is cut short after this, so that kernels hear from the host well within their timeout.
@@ -234,7 +234,7 @@ impl Growth {
         let for_slots =
             (SLABS_PER_SLOT * u64::from(self.layout.slot_rows())) << self.layout.slab_shift();
         let doubling = committed.clamp(SMALLEST_STEP_BYTES, DOUBLING_ENDS_BYTES);
-        let share = if committed > LARGE_HEAP_BYTES { committed / 4 } else { committed / 16 };
+        let share = if committed > LARGE_HEAP_BYTES { committed / 4 } else { committed / 32 };
         let step = doubling.max(share).max(for_slots);
         let free = self.device.facts().map_or(0, |facts| facts.free_bytes);
         granules.commit_for(needed, step, free.saturating_sub(HEADROOM_BYTES), deadline)

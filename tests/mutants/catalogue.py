@@ -22,33 +22,33 @@ ORDERINGS = [
 # Here the pattern is literal source text, in which only white space may differ.
 LOGIC = [
     Bug("no tag increment", "(self.0 >> INDEX_BITS) + 1", "self.0 >> INDEX_BITS"),
-    Bug("zeroing always skipped", "zero_words < shape.tail_words()", "false"),
-    Bug(
-        "zeroing comparison reversed",
-        "zero_words < shape.tail_words()",
-        "zero_words > shape.tail_words()",
-    ),
-    Bug(
-        "zero tail never shrinks",
-        "u64::from(shape.tail_words()) + 1",
-        "u64::from(shape.tail_words().max(zero_words)) + 1",
-    ),
-    Bug("zero tail outlives a run", "self.metadata.entry(slab, Entry::ZeroTail).store(0)", "()"),
+    Bug("zeroing always skipped", "shape.bitmap_lies_within(self.shape(last))", "true"),
+    Bug("zeroing comparison reversed", "self.capacity <= other.capacity", "self.capacity >= other.capacity"),
+    Bug("last class outlives a run", "self.metadata.state(slab).clear_bits(State::LAST_CLASS, Relaxed)", "0"),
+    Bug("polarity not flipped", "!self.0 & Self::POLARITY", "self.0 & Self::POLARITY"),
     Bug("class check removed", "before.serves(class)", "true"),
-    Bug("mark on a claimed slab ignored", "claimed.mark() != Mark::NONE", "false"),
+    Bug("closed slab filled", "!is_covered && !before.mark().is_closed()", "!is_covered"),
+    Bug("closed slab leased", "group.ballot(is_closed) == 0", "true"),
+    Bug("recall ignored", "self.has_chunks() & !self.is_recalled()", "self.has_chunks()"),
+    Bug("lost bitmap written", "!State(self.state().add(0, Relaxed)).is_marked()", "true"),
+    Bug("revoked chunks not freed", "self.metadata.bitmap(self.index, shape).free_unused(indices)", "()"),
+    Bug("leases not revoked", "self.revoke_all(class, depth)", "()"),
+    Bug("slot not registered", "self.register()", "()"),
+    Bug("waiting not bounded", "slot.bound_waiting(ticket)", "()"),
+    Bug("closed gate entered", "!metadata.gate().enter()", "!metadata.gate().enter() && false"),
+    Bug("roomy slab not listed", "self.list(class, shape)", "()"),
     Bug("closed slab joins a run", "marks.is_closed()", "false"),
     Bug("old grant reopens a slab", "state.mark().outdates(exchange)", "false"),
-    Bug("lost slab serves its class", "!self.has(Self::LOST)", "true"),
     Bug("any denial taken as ours", "(1..=slabs).contains(&current.denied_slabs())", "current.denied_slabs() != 0"),
     Bug("excess reservation kept", "kept < wanted", "false"),
-    Bug("lost bit taken as won", "seen >> bit & 1 == 0", "true"),
+    Bug("lost bit taken as won", "(before >> bit & 1 != 0) != polarity", "true"),
     Bug("part of a run taken as all", "taken != bits", "taken == 0 && slab == first"),
     Bug("part of a run not put back", "self.put_back(first, slab, taken)", "()"),
-    Bug("slab kept from the pool", "self.pool().give(slab, 1)", "()"),
-    Bug("refusal not withdrawn", "self.withdraw_refusals(slab, refuted)", "()"),
-    Bug("epoch not advanced", "self.advance_epoch()", "()"),
-    Bug("refusal ignores the epoch", "self.epoch() == refusal & !LOW_FIELD", "true"),
-    Bug("refusal confirmed in a new epoch", "self.epoch() == epoch", "true"),
+    Bug("slab kept from the pool", "self.pool().give(Held::won(slab, 1))", "()"),
+    Bug("refusal not withdrawn", "refuted != 0", "false"),
+    Bug("epoch not advanced", "self.metadata.epoch().advance()", "()"),
+    Bug("refusal ignores the epoch", "self.metadata.epoch().read() == refusal & !LOW_FIELD", "true"),
+    Bug("refusal confirmed in a new epoch", "self.metadata.epoch().read() == epoch", "true"),
     Bug("slab in transit taken as none", "lack.in_transit = true", "()"),
     Bug("slabs being added taken as none", "!progress.adding()", "true"),
     Bug("host not asked again", "refusal & MAY_GROW == 0", "true"),
@@ -57,14 +57,6 @@ LOGIC = [
 
 # Mutants that are expected to survive, each with the reason why the code stays.
 EXPLAINED = {
-    "allocate_slowly: barrier removed": (
-        "It orders no data. It makes a warp's fetchers deliver before its other lanes start a"
-        " bounded wait, which would otherwise run out more often."
-    ),
-    "withdraw_refusals: release relaxed #2": (
-        "It keeps a later search's setting of a flag after this clearing of it. Loom runs the"
-        " read-modify-writes of one word in the order of time, so it cannot swap the two."
-    ),
     "confirm_refusal: fence removed": (
         "It keeps the second reading of the epoch after the search's loads. Loom never performs a"
         " load early, and a refusal stored under an old epoch is void anyway."

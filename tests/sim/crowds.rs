@@ -111,7 +111,7 @@ fn quiet_slots_share_one_slab() {
         let heap = ShadowHeap::new(plan_of(Geometry::new(256 << 10, 257).unwrap()));
         assert!(heap.layout.slot_rows() > 1);
         assert_eq!(
-            nulls(steady_launch(rng.u64(..), vec![1; 8], from_ref(&heap)), &heap, |_| 16),
+            nulls(steady_launch(rng.u64(..), vec![1; 8], from_ref(&heap)), &heap, |_| 256),
             0
         );
         assert_eq!(heap.check().slabs_in_use, 1);

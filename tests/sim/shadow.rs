@@ -233,7 +233,7 @@ impl ShadowHeap {
     }
 
     /// Takes every slab that it can out of the heap at rest, and returns those.
-    pub fn trim(&self) -> Vec<u32> {
+    pub fn trim(self: &Rc<Self>) -> Vec<u32> {
         let raw = self.raw::<Native>();
         // As the host does, ends the exchange that may be open.
         // SAFETY: these are words of the mailbox and the metadata, and slabs that have memory.
@@ -249,7 +249,10 @@ impl ShadowHeap {
                 (0..self.plan.slabs).filter(|&slab| self.committed.borrow()[slab as usize]);
             committed.for_each(|slab| raw.add_slabs(slab, 1, None));
         }
-        raw.gather_unused_slabs();
+        // Leases depend on the platform, so a lane takes them back.
+        let shared = Rc::clone(self);
+        steady_launch(0, vec![1], std::slice::from_ref(self))
+            .run(move |_| on_lane!(shared, |raw| raw.gather_unused_slabs()));
         let is_removed =
             |&slab: &u32| self.committed.borrow()[slab as usize] && raw.remove_slabs(slab, 1);
         let removed: Vec<_> = (0..self.plan.slabs).filter(is_removed).collect();

@@ -28,7 +28,7 @@ fn varied_heap() -> Rc<ShadowHeap> {
     let shared = Rc::clone(&heap);
     steady_launch(0, vec![1], from_ref(&heap)).run(move |_| {
         for (size, slab) in [(16, SMALL), (1024, LARGE), (2 * SLAB, RUN)] {
-            assert_eq!(shared.malloc(size).unwrap().address, shared.layout.slab_start(slab));
+            assert_eq!(shared.layout.locate(shared.malloc(size).unwrap().address).unwrap().0, slab);
         }
         let chunks: Vec<_> = (0..shared.chunks_per_slab(32)).map(|_| shared.malloc(32)).collect();
         chunks.into_iter().for_each(|chunk| shared.free(chunk));

@@ -191,7 +191,7 @@ impl<P: Platform> RawHeap<P> {
         }
         found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
         if is_served && !ticket.is_dry() && found.has_chunks() && !found.has_short_queue() {
-            slot.tidy_overflow(group.rank(peers));
+            slot.tidy_overflow(group.rank(peers), found.is_recycled());
         }
         match found.chunks() {
             _ if !is_served => ticket,

@@ -87,9 +87,10 @@ impl<P: Platform> Slot<P> {
         let Signs { waiting, pace, listed, pooled, cached, classes, limit, .. } = signs;
         let knob = |index: u32| (signs.tuning >> (8 * index)) as u32 & 255;
         let (rows, capacity) = (self.metadata.layout.slot_rows(), divisor.shape().capacity);
-        let per_row = |slabs: u32| slabs >> rows.trailing_zeros();
+        // No slot gets more than an eighth of anything.
+        let per_row = |slabs: u32| slabs >> rows.trailing_zeros().max(3);
 
-        let for_waiting = if self.level() == 0 { knob(0) } else { 2 } * waiting;
+        let for_waiting = if self.level() == 0 { 4 } else { knob(0) } * waiting;
 
         // A heap grows for speed alone until each slot in use could have a slab or so.
         let committed = pooled + cached + signs.in_use;
@@ -127,10 +128,10 @@ impl<P: Platform> Slot<P> {
         let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);
         let slabs = slabs.min(divisor.estimate_slabs(Lease::MOST_CHUNKS)).clamp(1, 64);
         // The leases of further slots keep as many more from emptying.
-        let pinned = if pooled > committed / 4 { signs.depth.saturating_sub(1) } else { 0 };
+        let pinned = if pooled > committed / 2 { signs.depth.saturating_sub(1) } else { 0 };
         // A slab is listed as soon as its chunks begin to be freed. Left alone, it may well empty.
         let may_rest =
-            if is_busy && has_plenty { ((knob(1) + pinned) * rows).min(limit / 16) } else { 0 };
+            if is_busy && has_plenty { ((2 + pinned) * rows).min(limit / 16) } else { 0 };
         let is_burst = is_crowded && has_plenty;
         let pool_wanted = if is_burst && may_grow && listed <= may_rest {
             (rows * divisor.estimate_slabs(for_waiting).min(64) * knob(5) / 8)

@@ -112,13 +112,13 @@ impl<P: Platform> Gate<P> {
     }
 
     /// Closes the gate that the caller keeps, and gives every lease back to its slabs. Fails if
-    /// another thread has one in hand.
+    /// another thread had one in hand meanwhile.
     #[inline(always)]
     pub(super) fn drain(self) -> bool {
         // Acquire, here and below: pairs with the releases in `leave` and at the end.
         let before = GateState(self.word().set_bits(GateState::CLOSED, Acquire));
-        if before.is_drained() || before.has_movers() {
-            return before.is_drained();
+        if before.is_drained() {
+            return true;
         }
         for class in (0..CLASS_COUNT).map(Class) {
             // Relaxed: whoever raised it has left the gate since.
@@ -130,7 +130,8 @@ impl<P: Platform> Gate<P> {
         // Another keeper may have emptied a slot before us, and not finished.
         // The fence pairs with the release in `Slot::take`, by way of our look at the slot.
         P::acquire_fence();
-        let is_drained = !GateState(self.word().add(0, Acquire)).has_movers();
+        let is_drained =
+            !before.has_movers() && !GateState(self.word().add(0, Acquire)).has_movers();
         if is_drained {
             // Release: passes the counts on to the keepers that will skip all this.
             self.word().set_bits(GateState::DRAINED, Release);

@@ -127,7 +127,13 @@ impl<P: Platform> Slot<P> {
     /// For a first slot that can serve all its lanes again: revokes the lease of a further slot, which
     /// would keep its slab from emptying. Lanes of different `rank` take different ones.
     #[inline(always)]
-    pub(super) fn tidy_overflow(self, rank: u32) {
+    pub(super) fn tidy_overflow(self, rank: u32, is_recycled: bool) {
+        if is_recycled
+            && (P::now() >> 10) as u32 & (self.metadata.constant(Control::Tuning) >> 8) as u32 & 255
+                != 0
+        {
+            return;
+        }
         // Relaxed: a hint.
         let depth = self.metadata.header(self.class(), Header::Depth).load(Relaxed) as u32;
         if self.level() != 0 || depth <= 1 {

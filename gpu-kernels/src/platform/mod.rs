@@ -67,7 +67,7 @@ pub unsafe trait Platform: Copy {
 
     /// TUNING
     fn tuning() -> u64 {
-        0x0304_0405_3808_0204
+        0x0303_0805_3408_0704
     }
 
     /// A load of a word whose last write happens before it, so that any cache may serve it.

@@ -16,7 +16,7 @@ fn take_and_regrant(heap: Heap, is_served: impl Fn() -> bool) -> bool {
     is_taken
 }
 
-/// The slab is in the pool or the cache, or empty and still on offer to its class.
+/// The slab is in the pool or the cache, or held by a lease alone.
 #[test]
 fn a_request_against_a_give_back() {
     for cache in [0, 1] {

@@ -68,9 +68,8 @@ fn a_ticket_acquires_what_its_fetcher_did() {
     });
 }
 
-/// The bound on the tickets past the end must not undo the lease that arrives meanwhile.
 #[test]
-fn a_slot_is_clamped_as_its_lease_arrives() {
+fn the_tickets_behind_a_stopped_fetcher_are_bounded() {
     Model::new(1, 64).bound(2).check(&[true, false], |heap| {
         let slot = heap.raw.layout().slot(Class(1), 0, 0).get();
         // A fetcher that never comes, and as many tickets behind it as are counted.
@@ -114,11 +113,16 @@ fn a_listed_slab_empties_as_it_is_recycled() {
 /// The slab leaves the list as a free makes it roomy again.
 #[test]
 fn a_slab_is_listed_as_it_is_used_up() {
-    Model::new(1, 64).check(&[true, false], |heap| {
-        let [first, second, ..] = [(); 4].map(|()| heap.take(16));
-        let address = second.address;
-        heap.free(first);
-        race(move || heap.take(16), move || heap.free(second)).0.address == address
+    Model::new(1, 64).bound(1).check(&[true, false], |heap| {
+        let chunk = choose(heap.slab_with_holes(1));
+        let address = chunk.address;
+        // With two requests, the slab is full unless the free comes first.
+        let requests = move || [heap.malloc(16), heap.malloc(16)];
+        race(requests, move || heap.free(chunk))
+            .0
+            .iter()
+            .flatten()
+            .any(|chunk| chunk.address == address)
     });
 }
 
@@ -133,7 +137,7 @@ fn a_draw_against_the_revoking_of_its_lease() {
 
 /// Chunks that no lane had pass through the bitmap to a thread that never drew from their lease.
 #[test]
-fn a_revoked_chunk_comes_after_its_slab_s_last_use() {
+fn a_revoked_chunk_comes_after_its_slabs_last_use() {
     Model::new(1, 64).bound(2).check(&[true, false], |heap| {
         let run = heap.take(64);
         let lease_and_revoke = move || {

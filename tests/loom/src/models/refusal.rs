@@ -2,7 +2,6 @@
 //!
 //! After each race the validator checks that no refusal stands while there is room.
 
-use warpslab_device::internals::metadata::Control;
 use warpslab_device::internals::slab::State;
 
 use crate::harness::{Model, race, race3, wait_until};
@@ -90,13 +89,13 @@ fn two_requests_are_refused_together() {
     });
 }
 
-/// The slab is in no list while it moves, and is waited for.
+/// One request revokes a lease and retires its slab, which the other finds in no list meanwhile.
 #[test]
 fn a_slab_in_transit_is_not_a_reason_for_null() {
     Model::new(1, 64).cache(1).bound(2).check(&[true, false], |heap| {
         heap.free(heap.take(16));
-        race(move || heap.raw.gather_unused_slabs(), move || heap.take(32));
-        heap.control(Control::CacheHits) != 0
+        let (a, b) = race(move || heap.take(32), move || heap.take(32));
+        a.address < b.address
     });
 }
 

@@ -4,7 +4,7 @@ use warpslab_device::internals::metadata::Control;
 
 use crate::harness::{Chunk, Heap, Model, race};
 
-/// Fills a slab with 32-byte chunks, and begins the next batch.
+/// Fills a slab with 32-byte chunks, and begins the next.
 fn full_slab_and_one_more(heap: Heap) -> ([Chunk; 2], Chunk) {
     ([heap.take(32), heap.take(32)], heap.take(32))
 }
@@ -43,23 +43,17 @@ fn a_slab_changes_class_after_frees_by_two_threads() {
     });
 }
 
-/// The 32-byte class still has a ticket for the heap's only slab.
+/// The slab is picked from its list, and has another class by the time that it is reserved from.
 #[test]
-fn a_stale_slot_against_a_slab_reused_by_another_class() {
-    Model::new(1, 64).check(&[(true, false), (false, true)], |heap| {
-        heap.free(heap.take(32));
-        race(move || heap.malloc(32).is_some(), move || heap.malloc(16).is_some())
-    });
-}
-
-/// The stale reservation lands while the slab is being opened, and can make it look full.
-#[test]
-fn a_stale_slot_against_the_opening_of_its_slab() {
-    Model::new(2, 64).bound(2).check(&[0, 1], |heap| {
-        heap.free(heap.take(16));
-        heap.raw.gather_unused_slabs();
-        let (_, opened) = race(move || heap.take(16), move || heap.take(32));
-        heap.slab_of(&opened)
+fn a_stale_listing_against_a_slab_reused_by_another_class() {
+    Model::new(1, 64).bound(2).check(&[(true, false), (false, true)], |heap| {
+        let [first, last] = [heap.take(32), heap.take(32)];
+        heap.free(first);
+        let reuse = move || {
+            heap.free(last);
+            heap.malloc(16).is_some()
+        };
+        race(move || heap.malloc(32).is_some(), reuse)
     });
 }
 
@@ -70,14 +64,12 @@ fn reuse_after(previous: usize, next: usize, ending: (u64, u64)) {
         // A half-slab chunk leaves the end dirty, so that the bitmaps there were really zeroed.
         [heap.take(2048), heap.take(2048)].into_iter().for_each(|chunk| heap.free(chunk));
         let chunk = heap.take(previous);
+        // A run is refused, for which the lease is revoked.
+        assert!(heap.malloc(4096).is_none());
         let counts =
             move || (heap.control(Control::Zeroings), heap.control(Control::ZeroingsSkipped));
         let before = counts();
-        let give_up = move || {
-            heap.free(chunk);
-            heap.raw.gather_unused_slabs();
-        };
-        race(give_up, move || heap.malloc(next));
+        race(move || heap.free(chunk), move || heap.malloc(next));
         let after = counts();
         (after != before).then(|| (after.0 - before.0, after.1 - before.1))
     });

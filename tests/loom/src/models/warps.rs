@@ -4,6 +4,7 @@
 //! only through the warp's barrier.
 
 use warpslab_device::internals::Platform;
+use warpslab_device::internals::metadata::Control;
 
 use crate::harness::{
     Chunk, Heap, Loom, Model, choose, explore, in_turn, race, race_warp, race3, together, write,
@@ -71,15 +72,39 @@ fn a_group_is_served_in_part() {
     });
 }
 
-/// The group's chunks lie in two words of a bitmap that another warp zeroed, so the second lane
-/// makes an atomic of its own there.
+/// Another warp has used the slab as a run and then leased it, and only the leader draws.
 #[test]
-fn a_lane_claims_from_a_bitmap_that_its_leader_acquired() {
-    Model::new(1, 4096).bound(1).check(&[(63, 64)], |heap| {
-        let draw_tickets = move || (0..63).for_each(|_| heap.free(heap.take(16)));
-        let (draw_tickets, leader) = in_turn(draw_tickets, lane_taking(heap, 16));
-        let (a, b, ()) = race3(leader, lane_taking(heap, 16), draw_tickets);
-        (a.address % 4096 / 16, b.address % 4096 / 16)
+fn a_lane_gets_a_chunk_that_its_leader_acquired() {
+    Model::new(1, 128).bound(1).check(&[()], |heap| {
+        let run = heap.take(128);
+        let lease = move || {
+            heap.free(run);
+            heap.take(16);
+        };
+        let (lease, leader) = in_turn(lease, lane_taking(heap, 16));
+        race3(leader, lane_taking(heap, 16), lease);
+    });
+}
+
+/// The leader takes two slabs that another warp has just freed, and each lane opens one.
+#[test]
+fn a_lane_opens_a_slab_that_its_leader_took() {
+    Model::new(16, 4096).bound(0).check(&[2], |heap| {
+        let run = heap.take(2 * 4096);
+        let (free, leader) = in_turn(move || heap.free(run), lane_taking(heap, 2048));
+        race3(leader, lane_taking(heap, 2048), free);
+        heap.validate().slabs_in_use
+    });
+}
+
+/// Both lanes fill the bitmap, over bytes that another warp has just used.
+#[test]
+fn a_group_fills_a_bitmap_together() {
+    Model::new(1, 8192).bound(1).check(&[1], |heap| {
+        let run = heap.take(8192);
+        let (free, leader) = in_turn(move || heap.free(run), lane_taking(heap, 16));
+        race3(leader, lane_taking(heap, 16), free);
+        heap.control(Control::Zeroings)
     });
 }
 
@@ -118,26 +143,14 @@ fn a_slab_is_reused_after_its_lanes_cleared_separate_bits() {
     });
 }
 
-/// The first lane ends one batch, and the second fetches a slab for the next.
+/// The first lane ends one lease, and the second fetches the next.
 #[test]
-fn a_group_straddles_two_batches_against_another_warp() {
+fn a_group_straddles_two_leases_against_another_warp() {
     Model::new(2, 64).bound(2).check(&[true, false], |heap| {
         heap.take(32);
         let (a, b, _) =
             race_warp(lane_taking(heap, 32), lane_taking(heap, 32), move || heap.take(32));
         heap.slab_of(&a) == heap.slab_of(&b)
-    });
-}
-
-/// The batch's slab has passed to another class, so both lanes' addition is undone.
-#[test]
-fn a_group_follows_a_stale_delivery() {
-    Model::new(2, 64).bound(2).check(&[0, 1], |heap| {
-        heap.free(heap.take(16));
-        heap.raw.gather_unused_slabs();
-        let (_, _, other) =
-            race_warp(lane_taking(heap, 16), lane_taking(heap, 16), move || heap.take(32));
-        heap.slab_of(&other)
     });
 }
 
