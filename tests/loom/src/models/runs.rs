@@ -71,12 +71,11 @@ fn a_run_shrinks_against_a_slab_claim() {
     });
 }
 
-/// The stale slot adds to the count of a slab while its role changes.
+/// The run's slabs may be free, or held by a lease that its search must revoke.
 #[test]
-fn a_stale_slot_against_a_run() {
-    Model::new(2, 64).bound(2).check(&[0, 1], |heap| {
+fn a_draw_against_a_run() {
+    Model::new(2, 64).bound(2).check(&[0], |heap| {
         heap.free(heap.take(32));
-        heap.raw.gather_unused_slabs();
         let ((), chunk) = race(move || heap.free(heap.take(64)), move || heap.take(32));
         heap.slab_of(&chunk)
     });

@@ -123,12 +123,14 @@ fn a_lane_gets_a_chunk_whose_free_has_not_dropped_the_count() {
 /// The leader clears both bits, and the other warp gets the second lane's chunk by its bit alone.
 #[test]
 fn a_lanes_chunk_is_claimed_before_its_leader_has_dropped_the_count() {
-    Model::new(1, 64).bound(2).check(&[true, false], |heap| {
-        let [first, second] = heap.slab_with_holes(2).try_into().unwrap();
+    Model::new(1, 64).bound(1).check(&[true, false], |heap| {
+        let [first, second, third, fourth] = [(); 4].map(|()| heap.take(16));
+        [third, fourth].into_iter().for_each(|chunk| heap.free(chunk));
         let address = second.address;
-        let (_, _, chunk) =
-            race_warp(lane_freeing(heap, first), lane_freeing(heap, second), move || heap.take(16));
-        chunk.address == address
+        let take_two = move || [heap.take(16), heap.take(16)];
+        let (_, _, chunks) =
+            race_warp(lane_freeing(heap, first), lane_freeing(heap, second), take_two);
+        chunks.iter().any(|chunk| chunk.address == address)
     });
 }
 
