@@ -1,4 +1,4 @@
-// warpslab's linked C functions, on a fixed heap that the `warpslab` command makes. The command loads
+// warpslab's linked C functions, on a heap that the `warpslab` command makes. The command loads
 // the program as a shared library, so that it needs no C library of its own: see host/cli/bench/hosted.rs.
 #include "../../include/warpslab.h"
 

@@ -15,6 +15,7 @@
 
 #include "graph.cuh"
 #include "limits.cuh"
+#include "service.cuh"
 #include "strings.cuh"
 #include "sweeps.cuh"
 #include "tape.cuh"
@@ -34,12 +35,14 @@ int main(int argc, char** argv) {
 #endif
   };
   if (argc != 6) return fprintf(stderr, "arguments: LABEL WORKLOAD SIZE WARM_ROUNDS HEAP_MIB\n"), 1;
+  heap_bytes = size_t(atoi(argv[5])) << 20;
+  row_prefix = std::string(argv[1]) + "," + argv[2] + "," + argv[3];
+  if (service::run(argv[2], atoi(argv[3]))) return 0;
   auto workload = workloads.find(argv[2]);
   if (workload == workloads.end()) return yardstick_main(argc, argv);
 
   label = argv[1];
   warm_rounds = atoi(argv[4]);
-  heap_bytes = size_t(atoi(argv[5])) << 20;
   setenv("CUDA_MODULE_LOADING", "EAGER", 1);  // keep code loading out of the cold round
   must(cudaFree(nullptr));
   heap_init(heap_bytes);

@@ -72,7 +72,7 @@ fn one_large_request_grows_the_heap_at_once(rig: &Rig) {
 
 /// A heap of 512 slabs has two slots to a class, and one of 4096 has sixteen.
 fn the_first_step_leaves_each_slot_slabs_of_its_own(rig: &Rig) {
-    for (limit, step) in [(GIB, 16 * MIB), (8 * GIB, 128 * MIB)] {
+    for (limit, step) in [(GIB, 16 * MIB), (8 * GIB, 64 * MIB)] {
         let heap = rig.growing_heap(limit);
         let before = committed(&heap);
         let chunks = rig.stamped(&heap, 8, &[2 * MIB]);

@@ -67,12 +67,12 @@ impl<P: Platform> RawHeap<P> {
         let waits = |ticket: Lease| !ticket.is_usable() & (ticket != Outcome::REFUSAL);
         // A turn fails a lane only if other groups took the chunks, or its fetcher was too slow.
         while group.ballot(waits(ticket)) != 0 {
+            slot.bound_waiting(ticket);
             let must_act = ticket.has_chunks() | ticket.elects_fetcher() | ticket.is_dry();
             if group.ballot(waits(ticket) & must_act) != 0 {
                 ticket = Self::act_on(group, slot, size, ticket);
             }
             if waits(ticket) && ticket != Outcome::AGAIN {
-                slot.bound_waiting(ticket);
                 let further = slot.further(ticket.hops());
                 if further.level() == slot.level() && !slot.await_lease(ticket) {
                     ticket = Outcome::TIMEOUT;

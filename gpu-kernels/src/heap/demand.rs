@@ -3,6 +3,8 @@
 //! Replacing a lease holds up its slot for microseconds, and fresh chunks are quicker to hand out
 //! than freed ones. But leased chunks are committed memory. So a quiet slot gets a few chunks of a
 //! slab that its class shares, and a busy one gets whole slabs as far as the heap can afford them.
+//!
+//! A whole row of multiprocessors may be waiting, so this divides only by powers of two.
 
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -13,21 +15,27 @@ use crate::platform::Platform;
 use crate::supply::growth::Progress;
 use crate::sync::word::Word;
 
-/// A lease that ran out sooner than this is followed by a larger one, up to a slab.
-const QUICK_US: u32 = 20_000;
-/// And sooner than this, by up to `MOST_PACED_SLABS`.
-const VERY_QUICK_US: u32 = 1000;
+/// A lease wants this many times what is waiting for it, and half that at a further level.
+const AHEAD: u32 = 4;
 /// The least that a lease wants: this share of a slab, or this many chunks if that is fewer.
 const FIRST_SHARE: u32 = 32;
 const FIRST_CHUNKS: u32 = 256;
-/// How many times larger a lease is than a quick one before it. A slot that wants that many times
-/// the least is busy.
+/// A lease that ran out sooner than this is followed by one `QUICKENING` times as large, up to a slab.
+const QUICK_US: u32 = 20_000;
 const QUICKENING: u32 = 8;
+/// One that ran out sooner than this is doubled beyond a slab, up to `MOST_PACED_SLABS`.
+const VERY_QUICK_US: u32 = 1000;
+const MOST_PACED_SLABS: u32 = 8;
+/// Unless more are waiting, a slot takes this share of a slab that other slots may want too.
+const SHARED_SHARE: u32 = 8;
+/// A slot is crowded if those waiting make it want this many slabs.
+const CROWD_SLABS: u32 = 4;
+/// The most slabs for each row that a heap grows to for speed alone, bursts apart.
+const MOST_ROOMY_SLABS: u32 = 52;
+/// Until then, it keeps this many in its pool for each row that takes several at once.
+const SPARE_SLABS: u32 = 8;
 
-/// A small heap whose pool has fewer than this for each row is too cramped for long leases.
-const SPARE_SLABS_PER_ROW: u32 = 4;
-
-/// Hints for a fetcher.
+/// Hints for a fetcher. The numbers of slabs are rough.
 #[derive(Clone, Copy)]
 pub(super) struct Signs {
     pub(super) depth: u32,
@@ -41,7 +49,6 @@ pub(super) struct Signs {
     limit: u32,
     grows: bool,
     progress: Progress,
-    tuning: u64,
 }
 
 /// What a fetcher should try.
@@ -59,6 +66,33 @@ pub(super) struct Plan {
     pub(super) pool_wanted: u32,
 }
 
+/// What a heap can afford, in slabs.
+#[derive(Clone, Copy)]
+struct Means {
+    committed: u32,
+    may_grow: bool,
+    /// How many more it would grow by for speed alone.
+    credit: u32,
+    /// Those, and its unused ones.
+    spare: u32,
+    has_plenty: bool,
+}
+
+impl Signs {
+    #[inline(always)]
+    fn means(self, rows: u32) -> Means {
+        let (committed, limit) = (self.pooled + self.cached + self.in_use, self.limit);
+        let may_grow = self.grows && self.progress.was_met() && committed < limit - limit / 4;
+        // Enough for each slot in use to have a slab, and to be draining another at times.
+        let per_row = (16 + self.classes * 3 / 2).min(MOST_ROOMY_SLABS);
+        let roomy = if may_grow { (rows * per_row).min(limit / 8) } else { 0 };
+        let credit = roomy.saturating_sub(committed);
+        let spare = self.pooled + self.cached + credit;
+        let reserve = if self.in_use < roomy { committed / 32 } else { committed / 8 };
+        Means { committed, may_grow, credit, spare, has_plenty: spare > reserve }
+    }
+}
+
 impl<P: Platform> Slot<P> {
     /// Reads all the hints at once, so that the loads overlap.
     #[inline(always)]
@@ -72,95 +106,82 @@ impl<P: Platform> Slot<P> {
             pooled: metadata.pool().len(),
             cached: metadata.cached(),
             in_use: read(metadata.control(Control::SlabsInUse)),
-            classes: read(metadata.control(Control::ClassesInUse)),
+            classes: read(metadata.control(Control::ClassesInUse)).max(1),
             limit: metadata.constant(Control::SlabCount) as u32,
             grows: metadata.constant(Control::GrowthWait) != 0,
             progress: Progress(metadata.control(Control::Growth).load(Relaxed)),
-            tuning: metadata.constant(Control::Tuning),
             waiting: self.peek().waiting(),
         }
     }
 
-    /// What this slot's fetcher should try. It divides only by powers of two, since it is in haste.
+    /// What this slot's fetcher should try.
     #[inline(always)]
     pub(super) fn plan(self, signs: Signs, divisor: Divisor) -> Plan {
-        let Signs { waiting, pace, listed, pooled, cached, classes, limit, .. } = signs;
-        let knob = |index: u32| (signs.tuning >> (8 * index)) as u32 & 255;
+        let Signs { waiting, pace, listed, pooled, cached, classes, .. } = signs;
         let (rows, capacity) = (self.metadata.layout.slot_rows(), divisor.shape().capacity);
+        let Means { committed, may_grow, credit, spare, has_plenty } = signs.means(rows);
         // No slot gets more than an eighth of anything.
         let per_row = |slabs: u32| slabs >> rows.trailing_zeros().max(3);
 
-        let for_waiting = if self.level() == 0 { 4 } else { knob(0) } * waiting;
-
-        // A heap grows for speed alone until each slot in use could have a slab or so.
-        let committed = pooled + cached + signs.in_use;
-        let may_grow = signs.grows && signs.progress.was_met() && committed < limit - limit / 4;
-        let roomy_heap =
-            if may_grow { (rows * (8 + classes * 3 / 2).min(knob(3))).min(limit / 8) } else { 0 };
-        let credit = roomy_heap.saturating_sub(committed);
-        let spare = pooled + cached + credit;
-        // Listed slabs would serve such a crowd a few lanes at a time.
-        let is_crowded = for_waiting >= knob(7) * capacity;
-        let has_plenty = may_grow && is_crowded
-            || spare > committed >> if signs.in_use < roomy_heap { knob(4) } else { 3 };
-
-        let (now, least) = (P::now(), (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS));
-        let quickened = (QUICKENING * pace.chunks()).min(capacity);
-        let paced = match pace.age_us(now) {
-            _ if self.level() != 0 => 0,
-            ..VERY_QUICK_US => quickened.max(2 * pace.chunks()),
-            VERY_QUICK_US..QUICK_US => quickened.max(pace.chunks()),
-            _ => pace.chunks() / 2,
-        };
-        let most_paced =
-            (per_row(spare) >> (classes | 1).ilog2() >> 1).clamp(1, knob(2)) * capacity;
-        let chunks = paced
-            .min(most_paced)
-            .max(if self.level() == 0 { least } else { 1 })
-            .max(for_waiting)
-            .min(Lease::MOST_CHUNKS);
-        if self.level() == 0 {
-            self.pace().store(Pace::new(chunks.min(most_paced), now).0);
+        let (is_first, now) = (self.level() == 0, P::now());
+        let for_waiting = if is_first { AHEAD * waiting } else { AHEAD / 2 * waiting };
+        let least = (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS);
+        let mut chunks = for_waiting.clamp(1, Lease::MOST_CHUNKS);
+        if is_first {
+            let most = (per_row(spare) >> (classes | 1).ilog2() >> 1).clamp(1, MOST_PACED_SLABS) * capacity;
+            chunks = chunks.max(least).max(paced(pace, now, capacity).min(most));
+            self.pace().store(Pace::new(chunks.min(most), now).0);
         }
 
-        let is_busy = chunks >= (QUICKENING * least * classes.max(1)).min(capacity);
+        // With many classes in use, a slab for each slot is dear.
+        let is_busy = chunks >= (QUICKENING * least * classes).min(capacity);
+        let is_crowded = is_first && for_waiting >= CROWD_SLABS * capacity;
+        let has_plenty = has_plenty || is_crowded && may_grow;
         let affordable = per_row(spare.max(if may_grow { committed / 2 } else { 0 }));
         let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);
         let slabs = slabs.min(divisor.estimate_slabs(Lease::MOST_CHUNKS)).clamp(1, 64);
-        // The leases of further slots keep as many more from emptying.
-        let pinned = if pooled > committed / 2 { signs.depth.saturating_sub(1) } else { 0 };
-        // A slab is listed as soon as its chunks begin to be freed. Left alone, it may well empty.
-        let may_rest =
-            if is_busy && has_plenty { ((2 + pinned) * rows).min(limit / 16) } else { 0 };
-        let is_burst = is_crowded && has_plenty;
-        let pool_wanted = if is_burst && may_grow && listed <= may_rest {
-            (rows * divisor.estimate_slabs(for_waiting).min(64) * knob(5) / 8)
-                .max(committed / 6)
-                .min(committed / 3)
+
+        // A slab is listed as soon as its chunks begin to be freed. Left alone, it may well empty,
+        // unless the lease of a further slot pins it.
+        let has_room = pooled > if may_grow { committed / 4 } else { committed / 2 };
+        let resting = rows * (1 + if has_room { signs.depth.max(1) } else { 1 });
+        let may_rest = if is_busy && has_plenty { resting.min(signs.limit / 16) } else { 0 };
+
+        let pool_wanted = if is_crowded && may_grow && listed <= may_rest {
+            (rows * divisor.estimate_slabs(for_waiting).min(32)).max(committed / 6).min(committed / 3)
         } else if credit == 0 {
             0
         } else if slabs > 1 {
-            SPARE_SLABS_PER_ROW * rows
+            SPARE_SLABS * rows
         } else {
             u32::from(cached == 0)
         };
+        let is_waking = is_first && (pace.chunks() == 0 || pace.age_us(now) >= QUICK_US);
         Plan {
-            chunks: chunks.min(for_waiting.max(capacity >> knob(6)).max(FIRST_CHUNKS)),
+            chunks: chunks.min(for_waiting.max(capacity / SHARED_SHARE).max(FIRST_CHUNKS)),
             waiting,
             slabs: if is_busy && (has_plenty || is_crowded) { slabs } else { 0 },
-            prefers_listed: listed > may_rest && !(is_burst && pooled >= listed),
+            // Listed slabs would serve a crowd a few lanes at a time.
+            prefers_listed: listed > may_rest && !(is_crowded && has_plenty && pooled >= listed),
             // The pool is quicker, and has slabs side by side.
-            prefers_cached: slabs == 1 && cached > 2 * pooled,
-            pool_wanted: if pooled < pool_wanted && !signs.progress.adding() {
-                pool_wanted
-            } else {
-                0
-            },
+            prefers_cached: cached != 0 && (is_waking || slabs == 1 && cached > 2 * pooled),
+            pool_wanted: if pooled < pool_wanted && !signs.progress.adding() { pool_wanted } else { 0 },
         }
     }
 
     #[inline(always)]
     fn pace(self) -> Word<P> {
         self.metadata.word(self.metadata.layout.pace(self.class(), self.row()))
+    }
+}
+
+/// The chunks that a row wants, going by how long its last lease took to run out.
+#[inline(always)]
+fn paced(pace: Pace, now: u64, capacity: u32) -> u32 {
+    let quickened = (QUICKENING * pace.chunks()).min(capacity);
+    match pace.age_us(now) {
+        ..VERY_QUICK_US => quickened.max(2 * pace.chunks()),
+        VERY_QUICK_US..QUICK_US => quickened.max(pace.chunks()),
+        _ => pace.chunks() / 2,
     }
 }

@@ -75,7 +75,7 @@ impl<P: Platform> Slot<P> {
         };
         let (first, slabs) = held.spend();
         let lease = Lease::fresh(first + slabs - 1, slabs * shape.capacity);
-        if 2 * slabs < plan.slabs && lease.chunks() < plan.waiting {
+        if !plan.prefers_cached && 2 * slabs < plan.slabs && lease.chunks() < plan.waiting {
             lease.with_short_queue()
         } else {
             lease

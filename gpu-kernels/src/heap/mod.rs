@@ -32,6 +32,7 @@ mod slot;
 pub mod upkeep;
 
 use core::ptr::null_mut;
+use core::sync::atomic::Ordering::Relaxed;
 
 use self::diagnose::Terms;
 use crate::layout::class::MIN_CHUNK_BYTES;
@@ -184,9 +185,10 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     fn describe(self, address: usize) -> (u32, u32, Descriptor) {
         match self.layout().locate(address) {
-            // It was written before the chunk was handed out, and stays until it is freed.
+            // Relaxed: it was written before the chunk was handed out, and stays until it is freed.
+            // A cached load would do too, but not for programs that pass chunks on with no fence.
             Some((slab, offset)) => {
-                (slab, offset, Descriptor(self.metadata.descriptor(slab).load_settled()))
+                (slab, offset, Descriptor(self.metadata.descriptor(slab).load(Relaxed)))
             }
             None => (0, 0, Descriptor::NONE),
         }

@@ -5,7 +5,7 @@
 use core::sync::atomic::Ordering::Release;
 
 use super::RawHeap;
-use crate::layout::metadata::{Control, Entry};
+use crate::layout::metadata::Control;
 use crate::layout::slab::{Descriptor, State};
 use crate::platform::Platform;
 use crate::sync::group::Group;
@@ -15,10 +15,19 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     pub(super) fn release(self, group: impl Group, address: usize) {
         let (slab, offset, descriptor) = self.describe(address);
+        // Before the descriptor is needed, so that its load has time to arrive.
+        let peers = self.slab_peers(group, address);
         if group.ballot(descriptor.class().is_none() & (address != 0)) != 0 {
             return self.release_with_runs(group, address);
         }
-        self.release_chunks(group, slab, offset, descriptor);
+        self.release_chunks(group, peers, slab, offset, descriptor);
+    }
+
+    /// The lanes whose address lies in the same slab of the same heap as the caller's, or in none.
+    #[inline(always)]
+    fn slab_peers(self, group: impl Group, address: usize) -> u32 {
+        let place = self.layout().locate(address);
+        group.matching(place.map_or(0, |(slab, _)| self.layout().descriptor(slab).get()))
     }
 
     /// Serves a group in which some lane's address is a run, or not a chunk of this heap.
@@ -30,16 +39,14 @@ impl<P: Platform> RawHeap<P> {
         } else if descriptor.class().is_none() && address != 0 && self.layout().base() != 0 {
             self.metadata.control(Control::ForeignFrees).count(1);
         }
-        self.release_chunks(group, slab, offset, descriptor);
+        self.release_chunks(group, self.slab_peers(group, address), slab, offset, descriptor);
     }
 
     /// Frees the chunk of each lane whose slab has a class.
     #[inline(always)]
-    fn release_chunks(self, group: impl Group, slab: u32, offset: u32, descriptor: Descriptor) {
+    fn release_chunks(self, group: impl Group, peers: u32, slab: u32, offset: u32, descriptor: Descriptor) {
         let has_class = descriptor.class().is_some();
         let shape = descriptor.shape();
-        let heap_and_slab = self.layout().entry(slab, Entry::State).get();
-        let peers = group.matching(if has_class { heap_and_slab } else { 0 });
 
         self.metadata.bitmap(slab, shape).free(
             group,

@@ -128,10 +128,8 @@ impl<P: Platform> Slot<P> {
     /// would keep its slab from emptying. Lanes of different `rank` take different ones.
     #[inline(always)]
     pub(super) fn tidy_overflow(self, rank: u32, is_recycled: bool) {
-        if is_recycled
-            && (P::now() >> 10) as u32 & (self.metadata.constant(Control::Tuning) >> 8) as u32 & 255
-                != 0
-        {
+        // Recycled leases are replaced so often that one in eight will do.
+        if is_recycled && !(P::now() >> 10).is_multiple_of(8) {
             return;
         }
         // Relaxed: a hint.

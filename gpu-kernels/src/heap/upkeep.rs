@@ -45,7 +45,6 @@ impl<P: Platform> RawHeap<P> {
         let control = |word| self.metadata.control(word);
         control(Control::SlabCount).store(settings.slab_count.into());
         control(Control::Stranger).store(settings.stranger);
-        control(Control::Tuning).store(P::tuning());
         control(Control::Mailbox).store(settings.mailbox);
         control(Control::GrowthWait).store(settings.growth_wait_ns);
         control(Control::Log).store(settings.log);

@@ -64,8 +64,6 @@ pub enum Control {
     Resets,
     /// Hint: how many classes have had a lease.
     ClassesInUse,
-    /// TUNING
-    Tuning,
     /// The progress of growth: see `supply::growth`.
     Growth = LINE_WORDS as isize,
     /// Hint: how many groups have begun to wait for the host since its last answer.

@@ -63,17 +63,6 @@ unsafe impl Platform for Cpu {
         previous
     }
 
-    // TUNING
-    fn tuning() -> u64 {
-        let mut knobs = 0x0303_0805_3408_0704u64.to_le_bytes();
-        for pair in std::env::var("K").unwrap_or_default().split(',') {
-            if let Some((index, value)) = pair.split_once('=') {
-                knobs[index.parse::<usize>().unwrap()] = value.parse().unwrap();
-            }
-        }
-        u64::from_le_bytes(knobs)
-    }
-
     fn acquire_fence() {
         fence(Ordering::Acquire);
     }

@@ -65,12 +65,7 @@ pub unsafe trait Platform: Copy {
     /// `address` is that of a live, aligned word that nothing accesses non-atomically meanwhile.
     unsafe fn load(address: usize, order: Ordering) -> u64;
 
-    /// TUNING
-    fn tuning() -> u64 {
-        0x0303_0805_3408_0704
-    }
-
-    /// A load of a word whose last write happens before it, so that any cache may serve it.
+    /// A load of a word that no longer changes, so that any cache may serve it.
     ///
     /// # Safety
     /// As for [`load`](Self::load).

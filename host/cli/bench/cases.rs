@@ -20,16 +20,23 @@ pub const STANDARD_CELLS: [(&str, u64); 12] = [
     ("latency", 64),
 ];
 
+/// Long kernels on heaps that have aged.
+pub const SERVICE_CELLS: [(&str, u64); 8] = [
+    ("aged", 64), ("aged", 256), ("aged_mixed", 4096), ("scratch", 4096), ("keepers", 4096), ("light", 4096), ("lists", 4096), ("buffers", 8 << 20),
+];
+
 /// The two heaps of `heap_sweep`, in MiB.
 pub const SWEPT_HEAPS: [u64; 2] = [2 << 10, 20 << 10];
 
 const HEAP_MIB: u64 = 8 << 10;
 const FILLED_HEAP_MIB: u64 = 2 << 10;
 
-/// How warpslab's heap differs from the default.
+/// How warpslab's heap differs from the fixed one that other allocators get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Variant {
     Usual,
+    /// It is told no size, and grows.
+    Growing,
     /// The slab cache holds nothing.
     NoCache,
     /// Every slab's bitmap is zeroed when it is opened.
@@ -41,6 +48,7 @@ impl Variant {
     pub fn suffix(self) -> &'static str {
         match self {
             Self::Usual => "",
+            Self::Growing => "-growing",
             Self::NoCache => "-no-cache",
             Self::NoSkip => "-no-skip",
         }
@@ -62,6 +70,7 @@ impl Case {
         let mut cases = Self::all();
         if let Some(unknown) = names.iter().find(|name| !cases.iter().any(|c| c.is_named(name))) {
             let mut known: Vec<_> = cases.iter().map(|c| format!("  {:12} {c}", c.suite)).collect();
+            known.sort();
             known.dedup();
             anyhow::bail!(
                 "no suite or workload is named {unknown:?}; there are\n{}",
@@ -83,7 +92,7 @@ impl Case {
 
     /// Whether it measures a feature that only warpslab has.
     pub fn is_ours_only(&self) -> bool {
-        self.suite == "features"
+        self.suite == "features" || self.variant != Variant::Usual
     }
 
     fn is_named(&self, name: &str) -> bool {
@@ -97,7 +106,10 @@ impl Case {
             cases.extend(cells.iter().map(case));
         };
         let usual = Variant::Usual;
-        add("standard", HEAP_MIB, usual, &STANDARD_CELLS);
+        for variant in [usual, Variant::Growing] {
+            add("standard", HEAP_MIB, variant, &STANDARD_CELLS);
+            add("service", HEAP_MIB, variant, &SERVICE_CELLS);
+        }
         add("limits", HEAP_MIB, usual, &[64 << 10, 1 << 20, 16 << 20].map(|size| ("large", size)));
         add("limits", FILLED_HEAP_MIB, usual, &[64, 1050, 4096].map(|size| ("utilization", size)));
         add("limits", FILLED_HEAP_MIB, usual, &[("survivors", 64), ("exhausted", 4096)]);
@@ -108,7 +120,7 @@ impl Case {
             add("sweeps", heap_mib, usual, &[("heap_sweep", 64)]);
         }
         add("applications", FILLED_HEAP_MIB, usual, &[("tape", 0), ("graph", 0), ("strings", 0)]);
-        for &variant in Variant::value_variants() {
+        for variant in [usual, Variant::NoCache, Variant::NoSkip] {
             add("features", HEAP_MIB, variant, &[("reuse", 0)]);
         }
         add("features", HEAP_MIB, usual, &[("inlined", 0)]);

@@ -68,7 +68,10 @@ impl Hosted {
 }
 
 extern "C" fn make_heap(bytes: u64) -> u64 {
-    let mut builder = Heap::builder(&or_exit(Device::gpu(0))).limit(bytes).fixed();
+    let mut builder = Heap::builder(&or_exit(Device::gpu(0)));
+    if VARIANT.get() != Some(&Variant::Growing) {
+        builder = builder.limit(bytes).fixed();
+    }
     if VARIANT.get() == Some(&Variant::NoCache) {
         // Less than a slab.
         builder = builder.cache_cap(1);

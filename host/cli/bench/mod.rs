@@ -32,7 +32,7 @@ pub struct Bench {
     /// Also measure inlined Rust kernels, which a checkout's warpslab-bench-inlined prints
     #[arg(long, value_name = "PTX")]
     rust_kernels: Option<PathBuf>,
-    /// Run only these suites (standard, limits, sweeps, applications, features) or workloads
+    /// Run only these suites (standard, service, limits, sweeps, applications, features) or workloads
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     only: Vec<String>,
     /// The label that ratios are taken against [default: the first adapter's, or else builtin]

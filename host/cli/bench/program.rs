@@ -29,6 +29,7 @@ const SOURCES: &[(&str, &str)] = sources![
     "benches/workloads/limits.cuh",
     "benches/workloads/main.cu",
     "benches/workloads/point.cuh",
+    "benches/workloads/service.cuh",
     "benches/workloads/strings.cuh",
     "benches/workloads/sweeps.cuh",
     "benches/workloads/tape.cuh",

@@ -1,7 +1,7 @@
 //! The results as Markdown, aligned so that a terminal shows them well too.
 
 use super::{
-    cases::{STANDARD_CELLS, SWEPT_HEAPS},
+    cases::{SERVICE_CELLS, STANDARD_CELLS, SWEPT_HEAPS, Variant},
     program::OURS,
     results::{FAILED, Results, Row, distinct},
 };
@@ -30,7 +30,12 @@ pub fn summary(results: &Results, peer: Option<&str>) -> String {
     if let Some(peer) = peer {
         text +=
             &headline(results, peer).map_or(String::new(), |line| format!("\n{}.\n", plain(&line)));
+        let growing = format!("{OURS}{}", Variant::Growing.suffix());
+        if let Some(line) = headline_of(results, &growing, peer) {
+            text += &format!("\nOn a heap that grows: {}.\n", plain(&line.replacen('A', "a", 1)));
+        }
     }
+    text += &figures("In service", results, peer, &SERVICE_CELLS);
     text += &ratios(results);
     for (title, workloads) in SECTIONS {
         let rows = results.rows.iter().filter(|row| workloads.contains(&row.workload.as_str()));
@@ -47,8 +52,12 @@ pub fn speedup(results: &Results, peer: &str, cell: Cell) -> Option<f64> {
 
 /// The geometric mean over the standard cells that both allocators ran without a fault.
 pub fn headline(results: &Results, peer: &str) -> Option<String> {
-    let ratios: Vec<_> =
-        STANDARD_CELLS.iter().filter_map(|&cell| speedup(results, peer, cell)).collect();
+    headline_of(results, OURS, peer)
+}
+
+fn headline_of(results: &Results, label: &str, peer: &str) -> Option<String> {
+    let ratio = |&cell: &Cell| Some(results.cost(peer, cell)? / results.cost(label, cell)?);
+    let ratios: Vec<_> = STANDARD_CELLS.iter().filter_map(ratio).collect();
     let worst = ratios.iter().copied().reduce(f64::min)?;
     let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let (counted, all) = (ratios.len(), STANDARD_CELLS.len());

@@ -72,8 +72,9 @@ fn a_ticket_acquires_what_its_fetcher_did() {
 fn the_tickets_behind_a_stopped_fetcher_are_bounded() {
     Model::new(1, 64).bound(2).check(&[true, false], |heap| {
         let slot = heap.raw.layout().slot(Class(1), 0, 0).get();
-        // A fetcher that never comes, and as many tickets behind it as are counted.
-        poke(slot, (1 << 22) << 40);
+        // A fetcher that never comes, and as many tickets behind it as are counted, dry or not.
+        let dry = choose([0, 1 << 30]);
+        poke(slot, (1 << 22) << 40 | dry);
         let (a, b) = race(move || heap.take(32), move || heap.take(32));
         assert_eq!(Lease(peek(slot)).waiting(), 1 << 22);
         poke(slot, 0);

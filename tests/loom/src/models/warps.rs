@@ -72,17 +72,18 @@ fn a_group_is_served_in_part() {
     });
 }
 
-/// Another warp has used the slab as a run and then leased it, and only the leader draws.
+/// Another warp has used the slab as a run and then leased it, and only the leader draws. The lease of
+/// the larger chunks is fresh.
 #[test]
 fn a_lane_gets_a_chunk_that_its_leader_acquired() {
-    Model::new(1, 128).bound(1).check(&[()], |heap| {
-        let run = heap.take(128);
+    Model::new(1, 256).bound(1).check(&[()], |heap| {
+        let (run, size) = (heap.take(256), choose([16, 64]));
         let lease = move || {
             heap.free(run);
-            heap.take(16);
+            heap.take(size);
         };
-        let (lease, leader) = in_turn(lease, lane_taking(heap, 16));
-        race3(leader, lane_taking(heap, 16), lease);
+        let (lease, leader) = in_turn(lease, lane_taking(heap, size));
+        race3(leader, lane_taking(heap, size), lease);
     });
 }
 
