@@ -39,7 +39,11 @@ LOGIC = [
     Bug("roomy slab not listed", "self.list(class, shape)", "()"),
     Bug("closed slab joins a run", "marks.is_closed()", "false"),
     Bug("old grant reopens a slab", "state.mark().outdates(exchange)", "false"),
-    Bug("any denial taken as ours", "(1..=slabs).contains(&current.denied_slabs())", "current.denied_slabs() != 0"),
+    Bug(
+        "any denial taken as ours",
+        "(1..=slabs).contains(&current.denied_slabs())",
+        "current.denied_slabs() != 0",
+    ),
     Bug("excess reservation kept", "kept < wanted", "false"),
     Bug("lost bit taken as won", "(before >> bit & 1 != 0) != polarity", "true"),
     Bug("part of a run taken as all", "taken != bits", "taken == 0 && slab == first"),
@@ -57,6 +61,13 @@ LOGIC = [
 
 # Mutants that are expected to survive, each with the reason why the code stays.
 EXPLAINED = {
+    "announce_as_stranger: fence removed": (
+        "It waits until the host has the version, in case of a fault. Loom has no faults."
+    ),
+    "act_on: barrier removed #2": (
+        "It orders no data. It makes a warp's fetchers leave the gate before its other lanes"
+        " search, which would otherwise wait for them."
+    ),
     "confirm_refusal: fence removed": (
         "It keeps the second reading of the epoch after the search's loads. Loom never performs a"
         " load early, and a refusal stored under an old epoch is void anyway."

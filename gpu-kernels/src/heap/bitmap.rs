@@ -52,9 +52,7 @@ impl<P: Platform> Bitmap<P> {
     /// Frees chunks of a fresh lease that no lane has had.
     #[inline(always)]
     pub(super) fn free_unused(self, Range { mut start, end }: Range<u32>) {
-        // Pairs with the acquire in `take`: passes on the chunks' earlier lives, which we acquired
-        // with the lease.
-        P::release_fence();
+        // Relaxed: the chunks have no owner to order, and any reservation comes after the opening.
         while start < end {
             let stop = end.min((start | 63) + 1);
             self.word(start / 64).toggle_bits(low_bits(stop - start) << (start % 64), Relaxed);

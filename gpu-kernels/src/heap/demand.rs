@@ -128,7 +128,8 @@ impl<P: Platform> Slot<P> {
         let least = (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS);
         let mut chunks = for_waiting.clamp(1, Lease::MOST_CHUNKS);
         if is_first {
-            let most = (per_row(spare) >> (classes | 1).ilog2() >> 1).clamp(1, MOST_PACED_SLABS) * capacity;
+            let most = (per_row(spare) >> (classes | 1).ilog2() >> 1).clamp(1, MOST_PACED_SLABS)
+                * capacity;
             chunks = chunks.max(least).max(paced(pace, now, capacity).min(most));
             self.pace().store(Pace::new(chunks.min(most), now).0);
         }
@@ -148,7 +149,9 @@ impl<P: Platform> Slot<P> {
         let may_rest = if is_busy && has_plenty { resting.min(signs.limit / 16) } else { 0 };
 
         let pool_wanted = if is_crowded && may_grow && listed <= may_rest {
-            (rows * divisor.estimate_slabs(for_waiting).min(32)).max(committed / 6).min(committed / 3)
+            (rows * divisor.estimate_slabs(for_waiting).min(32))
+                .max(committed / 6)
+                .min(committed / 3)
         } else if credit == 0 {
             0
         } else if slabs > 1 {
@@ -165,7 +168,11 @@ impl<P: Platform> Slot<P> {
             prefers_listed: listed > may_rest && !(is_crowded && has_plenty && pooled >= listed),
             // The pool is quicker, and has slabs side by side.
             prefers_cached: cached != 0 && (is_waking || slabs == 1 && cached > 2 * pooled),
-            pool_wanted: if pooled < pool_wanted && !signs.progress.adding() { pool_wanted } else { 0 },
+            pool_wanted: if pooled < pool_wanted && !signs.progress.adding() {
+                pool_wanted
+            } else {
+                0
+            },
         }
     }
 

@@ -1,7 +1,7 @@
 //! Making a lease from what the lists, the cache and the pool show, with no search of the table.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::slab::Slab;
 use super::slot::Slot;
@@ -191,8 +191,8 @@ impl<P: Platform> Metadata<P> {
             } else if self.pool().len() | self.cached() == 0 {
                 break Outcome::NOTHING;
             } else {
-                // Acquire: pairs with the release below, so that we see the last opener's slab.
-                is_opener = opening.set_bits(1, Acquire) == 0;
+                // Relaxed, here and below: to miss the last opener's slab costs one more.
+                is_opener = opening.set_bits(1, Relaxed) == 0;
                 if !is_opener {
                     P::pause(32);
                     patience -= 1;
@@ -200,7 +200,7 @@ impl<P: Platform> Metadata<P> {
             }
         };
         if is_opener {
-            opening.clear_bits(1, Release);
+            opening.clear_bits(1, Relaxed);
         }
         lease
     }

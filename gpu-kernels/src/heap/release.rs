@@ -44,7 +44,14 @@ impl<P: Platform> RawHeap<P> {
 
     /// Frees the chunk of each lane whose slab has a class.
     #[inline(always)]
-    fn release_chunks(self, group: impl Group, peers: u32, slab: u32, offset: u32, descriptor: Descriptor) {
+    fn release_chunks(
+        self,
+        group: impl Group,
+        peers: u32,
+        slab: u32,
+        offset: u32,
+        descriptor: Descriptor,
+    ) {
         let has_class = descriptor.class().is_some();
         let shape = descriptor.shape();
 

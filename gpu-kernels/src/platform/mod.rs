@@ -96,9 +96,6 @@ pub unsafe trait Platform: Copy {
     /// Makes this thread's earlier atomic reads acquire.
     fn acquire_fence();
 
-    /// Makes this thread's later atomic writes release.
-    fn release_fence();
-
     /// An acquire load of a word that the host writes.
     ///
     /// # Safety

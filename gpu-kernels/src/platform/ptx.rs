@@ -122,11 +122,6 @@ unsafe impl Platform for Ptx {
     }
 
     #[inline(always)]
-    fn release_fence() {
-        Self::acquire_fence();
-    }
-
-    #[inline(always)]
     unsafe fn load_from_host(address: usize) -> u64 {
         let value;
         // SAFETY: the caller's promise.

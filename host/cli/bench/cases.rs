@@ -22,7 +22,14 @@ pub const STANDARD_CELLS: [(&str, u64); 12] = [
 
 /// Long kernels on heaps that have aged.
 pub const SERVICE_CELLS: [(&str, u64); 8] = [
-    ("aged", 64), ("aged", 256), ("aged_mixed", 4096), ("scratch", 4096), ("keepers", 4096), ("light", 4096), ("lists", 4096), ("buffers", 8 << 20),
+    ("aged", 64),
+    ("aged", 256),
+    ("aged_mixed", 4096),
+    ("scratch", 4096),
+    ("keepers", 4096),
+    ("light", 4096),
+    ("lists", 4096),
+    ("buffers", 8 << 20),
 ];
 
 /// The two heaps of `heap_sweep`, in MiB.

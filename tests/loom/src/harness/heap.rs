@@ -186,6 +186,19 @@ impl Heap {
         chunks
     }
 
+    /// Makes the first slot for `size` want a fresh lease next, as if its last had run out at once.
+    pub fn make_busy(self, size: usize) {
+        let class = Class::of(size, self.raw.layout().slab_shift()).unwrap();
+        memory::poke(self.raw.layout().pace(class, 0).get(), self.geometry.slab_bytes() as u64);
+    }
+
+    /// As the host, recalls the lease of the first slot for `size`.
+    pub fn recall(self, size: usize) {
+        let class = Class::of(size, self.raw.layout().slab_shift()).unwrap();
+        let slot = self.raw.layout().slot(class, 0, 0).get();
+        memory::modify(slot, Relaxed, |lease| Some(lease | u64::from(Lease::RECALL)));
+    }
+
     pub fn slab_of(self, chunk: &Chunk) -> usize {
         (chunk.address - SLABS) / self.geometry.slab_bytes()
     }

@@ -22,7 +22,9 @@ fn a_request_against_a_give_back() {
     for cache in [0, 1] {
         let model = Model::new(1, SLAB_BYTES).growing(1, LONG_WAIT).cache(cache).bound(2);
         model.check(&[false, true], |heap| {
-            let (earlier, size) = (choose([0, 16, 2048]), choose([16, SLAB_BYTES]));
+            let (earlier, size) = (choose([0, 16, 32, 2048]), choose([16, SLAB_BYTES]));
+            // Its lease is fresh, so that revoking it would write to the slab.
+            heap.make_busy(32);
             if earlier != 0 {
                 let chunks: Vec<_> = (0..2).map(|_| heap.take(earlier)).collect();
                 chunks.into_iter().for_each(|chunk| heap.free(chunk));
@@ -53,6 +55,28 @@ fn a_waiting_grant_against_a_give_back() {
     Model::new(1, 64).growing(0, 1).check(&endings, |heap| {
         heap.grant(1, 0..1);
         race(move || heap.malloc(32).is_some(), move || heap.give_back(1, 0))
+    });
+}
+
+/// The first may hold its slab while the second's grant reopens it. It then never reads the mailbox,
+/// and is still ordered after the host's commit.
+#[test]
+fn a_slab_is_reopened_in_its_holders_hands() {
+    Model::new(2, 64).growing(2, LONG_WAIT).bound(2).check(&[()], |heap| {
+        assert!(heap.give_back(0, 0) && heap.give_back(0, 1));
+        let size = choose([32, 64]);
+        race(move || heap.take(size), move || (heap.grant(1, 0..2), heap.take(16)));
+    });
+}
+
+/// One request revokes the lease of a closed slab and makes it absent. The other adds it again.
+#[test]
+fn a_recalled_slab_is_shed_and_granted_again() {
+    Model::new(1, 64).growing(1, LONG_WAIT).bound(2).check(&[()], |heap| {
+        heap.free(heap.take(32));
+        assert!(heap.give_back(0, 0));
+        heap.grant(1, 0..1);
+        race(move || heap.take(32), move || heap.take(32));
     });
 }
 

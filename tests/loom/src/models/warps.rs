@@ -76,8 +76,8 @@ fn a_group_is_served_in_part() {
 /// the larger chunks is fresh.
 #[test]
 fn a_lane_gets_a_chunk_that_its_leader_acquired() {
-    Model::new(1, 256).bound(1).check(&[()], |heap| {
-        let (run, size) = (heap.take(256), choose([16, 64]));
+    Model::new(1, 4096).bound(1).check(&[()], |heap| {
+        let (run, size) = (heap.take(4096), choose([16, 1024]));
         let lease = move || {
             heap.free(run);
             heap.take(size);
@@ -87,12 +87,28 @@ fn a_lane_gets_a_chunk_that_its_leader_acquired() {
     });
 }
 
+/// Each lane gives its ticket back, to a bitmap that another warp has filled.
+#[test]
+fn a_group_draws_from_a_recalled_lease() {
+    Model::new(1, 4096).bound(1).check(&[3], |heap| {
+        heap.make_busy(32);
+        let lease = move || {
+            heap.take(32);
+            heap.recall(32);
+        };
+        let (lease, leader) = in_turn(lease, lane_taking(heap, 32));
+        race3(leader, lane_taking(heap, 32), lease);
+        heap.validate().live_chunks
+    });
+}
+
 /// The leader takes two slabs that another warp has just freed, and each lane opens one.
 #[test]
 fn a_lane_opens_a_slab_that_its_leader_took() {
     Model::new(16, 4096).bound(0).check(&[2], |heap| {
-        let run = heap.take(2 * 4096);
-        let (free, leader) = in_turn(move || heap.free(run), lane_taking(heap, 2048));
+        let chunks = [(); 4].map(|()| heap.take(2048));
+        let free = move || chunks.into_iter().for_each(|chunk| heap.free(chunk));
+        let (free, leader) = in_turn(free, lane_taking(heap, 2048));
         race3(leader, lane_taking(heap, 2048), free);
         heap.validate().slabs_in_use
     });
