@@ -93,3 +93,16 @@ fn a_grant_against_the_shedding_of_a_closed_slab() {
         heap.state(0).is(Role::Absent) || heap.state(1).is(Role::Absent)
     });
 }
+
+/// The run takes both slabs, and gives up the open one while the other request finds no room.
+#[test]
+fn a_run_gives_up_its_slabs_when_one_is_closed() {
+    Model::new(32, 64).growing(32, 0).bound(2).check(&[()], |heap| {
+        heap.take(30 * 64);
+        assert!(heap.give_back(0, 31));
+        let (run, _) =
+            race(move || heap.malloc(128), move || heap.malloc(64).map(|run| heap.free(run)));
+        assert!(run.is_none());
+        heap.take(64);
+    });
+}

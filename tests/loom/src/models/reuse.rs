@@ -135,3 +135,14 @@ fn a_slab_is_cached_against_a_cache_hit() {
         heap.validate().cached_slabs
     });
 }
+
+#[test]
+fn a_slab_high_in_the_heap_goes_to_the_pool() {
+    Model::new(65, 64).cache(1).check(&[(0, 1)], |heap| {
+        heap.take(64 * 64);
+        let [a, b] = [heap.take(32), heap.take(32)];
+        race(move || heap.free(a), move || heap.free(b));
+        let census = heap.validate();
+        (census.cached_slabs, census.pooled_slabs)
+    });
+}
