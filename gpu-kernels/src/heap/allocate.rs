@@ -134,7 +134,7 @@ impl<P: Platform> RawHeap<P> {
             // Passes each leader's acquire on to its peers.
             group.sync();
             if ticket.has_chunks() & ticket.is_recalled() {
-                Self::surrender(slot, ticket);
+                slot.metadata.gate().surrender(slot, ticket);
                 ticket = Outcome::AGAIN;
             }
         }
@@ -199,15 +199,6 @@ impl<P: Platform> RawHeap<P> {
             chunks if group.rank(peers) < chunks => found.after(group.rank(peers)),
             _ => Outcome::AGAIN,
         }
-    }
-
-    /// Gives back a ticket of a lease that the host has recalled, and the rest of the lease too.
-    #[inline(never)]
-    fn surrender(slot: Slot<P>, ticket: Lease) {
-        if slot.peek().is_recalled() {
-            slot.metadata.gate().revoke(slot);
-        }
-        slot.metadata.give_back(slot.class(), ticket, 1);
     }
 
     /// Draws consecutive tickets for `peers` if they `want` them, and returns the caller's.

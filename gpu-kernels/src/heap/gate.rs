@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::slot::Slot;
 use crate::layout::class::{CLASS_COUNT, Class};
 use crate::layout::metadata::{Control, Header};
+use crate::layout::slot::Lease;
 use crate::platform::Platform;
 use crate::supply::Metadata;
 use crate::sync::word::Word;
@@ -146,6 +147,18 @@ impl<P: Platform> Gate<P> {
         self.word().add(GateState::MOVER, Relaxed);
         let lease = slot.take();
         self.0.give_back(slot.class(), lease, lease.chunks());
+        self.leave();
+    }
+
+    /// Gives back a ticket of a lease that the host has recalled, and the rest of the lease too.
+    #[inline(never)]
+    pub(super) fn surrender(self, slot: Slot<P>, ticket: Lease) {
+        // Relaxed: it only makes a search wait for this room.
+        self.word().add(GateState::MOVER, Relaxed);
+        if slot.peek().is_recalled() {
+            self.revoke(slot);
+        }
+        self.0.give_back(slot.class(), ticket, 1);
         self.leave();
     }
 

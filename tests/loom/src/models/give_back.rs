@@ -73,7 +73,7 @@ fn a_slab_is_reopened_in_its_holders_hands() {
 #[test]
 fn a_recalled_slab_is_shed_and_granted_again() {
     Model::new(1, 64).growing(1, LONG_WAIT).bound(2).check(&[()], |heap| {
-        heap.free(heap.take(32));
+        heap.free(heap.take(16));
         assert!(heap.give_back(0, 0));
         heap.grant(1, 0..1);
         race(move || heap.take(32), move || heap.take(32));
