@@ -31,7 +31,8 @@ impl Leases {
         let mut slabs = BTreeMap::<u32, Leased>::new();
         for (class, lease) in leases.into_iter().filter(|(_, lease)| lease.has_chunks()) {
             let capacity = class.shape(layout.slab_shift(), table_bitmap_words).capacity;
-            for (slab, indices) in lease.parts(capacity) {
+            // A stray write can make a lease of any length.
+            for (slab, indices) in lease.parts(capacity).take(64) {
                 let leased = slabs.entry(slab).or_default();
                 leased.chunks = leased.chunks.saturating_add(indices.len() as u32);
                 if !lease.is_recycled() {
