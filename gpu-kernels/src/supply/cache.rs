@@ -6,7 +6,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Metadata;
+use super::{Held, Metadata};
 use crate::layout::metadata::{Control, Entry, MAX_CACHE_SHARDS};
 use crate::platform::Platform;
 use crate::sync::stack::{END, Nodes};
@@ -72,9 +72,23 @@ impl<P: Platform> Metadata<P> {
         }
     }
 
-    /// Caches a slab that the caller alone holds, or gives it to the pool if the cache is full.
+    /// Puts one slab away. Only the heap's lowest are cached: scattered ones would break up the pool
+    /// for long leases and runs.
+    #[inline(always)]
+    pub(crate) fn shelve(self, held: Held) {
+        let (slab, count) = held.spend();
+        debug_assert!(count == 1);
+        if slab < (2 * self.cache_capacity()).max(64) {
+            self.cache(Held::won(slab, 1));
+        } else {
+            self.pool().give(Held::won(slab, 1));
+        }
+    }
+
+    /// Caches one slab, or gives it to the pool if the cache is full.
     #[inline(never)]
-    pub(crate) fn shelve(self, slab: u32) {
+    pub(crate) fn cache(self, held: Held) {
+        let (slab, _) = held.spend();
         let cached = self.control(Control::CachedSlabs);
         let capacity = self.cache_capacity();
         if (cached.load(Relaxed) as i64) < capacity.into() {
@@ -86,18 +100,18 @@ impl<P: Platform> Metadata<P> {
             }
             cached.sub(1, Relaxed);
         }
-        self.pool().give(slab, 1);
+        self.pool().give(Held::won(slab, 1));
     }
 
-    /// Whether the cache seems to hold a slab.
+    /// Roughly how many slabs the cache holds.
     #[inline(always)]
-    pub(crate) fn cache_may_hold(self) -> bool {
-        self.control(Control::CachedSlabs).load(Relaxed) as i64 > 0
+    pub(crate) fn cached(self) -> u32 {
+        (self.control(Control::CachedSlabs).load(Relaxed) as i32).max(0) as u32
     }
 
-    /// Takes a slab from the cache, making the caller its sole holder.
+    /// Takes a slab from the cache.
     #[inline(never)]
-    pub(crate) fn take_cached(self) -> Option<u32> {
+    pub(crate) fn take_cached(self) -> Option<Held> {
         let cached = self.control(Control::CachedSlabs);
         let capacity = self.cache_capacity();
         let place = cached.sub(1, Relaxed) as i64 - 1;
@@ -105,21 +119,20 @@ impl<P: Platform> Metadata<P> {
         if slab.is_none() {
             cached.add(1, Relaxed);
         }
-        slab
+        slab.map(|slab| Held::won(slab, 1))
     }
 
     /// Moves the cached slabs to the pool, where they can join a run.
     pub(crate) fn flush_cache(self) {
         for _ in 0..self.cache_capacity() {
             let Some(slab) = self.take_cached() else { break };
-            self.pool().give(slab, 1);
+            self.pool().give(slab);
         }
     }
 
     #[inline(always)]
-    fn cache_capacity(self) -> u32 {
-        // Relaxed: constant.
-        self.control(Control::CacheCapacity).load(Relaxed) as u32
+    pub(crate) fn cache_capacity(self) -> u32 {
+        self.constant(Control::CacheCapacity) as u32
     }
 
     /// Tries each stack, beginning with the one that `place` in the cache belongs to.

@@ -130,6 +130,11 @@ impl Progress {
         Self(Self::after(grant.exchange()).0 + (self.0 & Self::ADDERS) + outcome)
     }
 
+    /// Whether the host granted the last request.
+    pub(crate) fn was_met(self) -> bool {
+        (self.denied_slabs() == 0) & !self.unanswered()
+    }
+
     pub(crate) fn adding(self) -> bool {
         self.0 & Self::ADDING != 0
     }

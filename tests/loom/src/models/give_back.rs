@@ -16,13 +16,15 @@ fn take_and_regrant(heap: Heap, is_served: impl Fn() -> bool) -> bool {
     is_taken
 }
 
-/// The slab is in the pool or the cache, or empty and still on offer to its class.
+/// The slab is in the pool or the cache, or held by a lease alone.
 #[test]
 fn a_request_against_a_give_back() {
     for cache in [0, 1] {
         let model = Model::new(1, SLAB_BYTES).growing(1, LONG_WAIT).cache(cache).bound(2);
         model.check(&[false, true], |heap| {
-            let (earlier, size) = (choose([0, 16, 2048]), choose([16, SLAB_BYTES]));
+            let (earlier, size) = (choose([0, 16, 32, 2048]), choose([16, SLAB_BYTES]));
+            // Its lease is fresh, so that revoking it would write to the slab.
+            heap.make_busy(32);
             if earlier != 0 {
                 let chunks: Vec<_> = (0..2).map(|_| heap.take(earlier)).collect();
                 chunks.into_iter().for_each(|chunk| heap.free(chunk));
@@ -67,6 +69,17 @@ fn a_slab_is_reopened_in_its_holders_hands() {
     });
 }
 
+/// One request revokes the lease of a closed slab and makes it absent. The other adds it again.
+#[test]
+fn a_recalled_slab_is_shed_and_granted_again() {
+    Model::new(1, 64).growing(1, LONG_WAIT).bound(2).check(&[()], |heap| {
+        heap.free(heap.take(16));
+        assert!(heap.give_back(0, 0));
+        heap.grant(1, 0..1);
+        race(move || heap.take(32), move || heap.take(32));
+    });
+}
+
 /// One request finds slab 0 closed and makes it absent, while the other takes up its grant.
 #[test]
 fn a_grant_against_the_shedding_of_a_closed_slab() {
@@ -78,5 +91,18 @@ fn a_grant_against_the_shedding_of_a_closed_slab() {
         };
         race3(move || heap.take(32), move || heap.take(64), host);
         heap.state(0).is(Role::Absent) || heap.state(1).is(Role::Absent)
+    });
+}
+
+/// The run takes both slabs, and gives up the open one while the other request finds no room.
+#[test]
+fn a_run_gives_up_its_slabs_when_one_is_closed() {
+    Model::new(32, 64).growing(32, 0).bound(2).check(&[()], |heap| {
+        heap.take(30 * 64);
+        assert!(heap.give_back(0, 31));
+        let (run, _) =
+            race(move || heap.malloc(128), move || heap.malloc(64).map(|run| heap.free(run)));
+        assert!(run.is_none());
+        heap.take(64);
     });
 }

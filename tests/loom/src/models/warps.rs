@@ -4,6 +4,7 @@
 //! only through the warp's barrier.
 
 use warpslab_device::internals::Platform;
+use warpslab_device::internals::metadata::Control;
 
 use crate::harness::{
     Chunk, Heap, Loom, Model, choose, explore, in_turn, race, race_warp, race3, together, write,
@@ -71,15 +72,56 @@ fn a_group_is_served_in_part() {
     });
 }
 
-/// The group's chunks lie in two words of a bitmap that another warp zeroed, so the second lane
-/// makes an atomic of its own there.
+/// Another warp has used the slab as a run and then leased it, and only the leader draws. The lease of
+/// the larger chunks is fresh.
 #[test]
-fn a_lane_claims_from_a_bitmap_that_its_leader_acquired() {
-    Model::new(1, 4096).bound(1).check(&[(63, 64)], |heap| {
-        let draw_tickets = move || (0..63).for_each(|_| heap.free(heap.take(16)));
-        let (draw_tickets, leader) = in_turn(draw_tickets, lane_taking(heap, 16));
-        let (a, b, ()) = race3(leader, lane_taking(heap, 16), draw_tickets);
-        (a.address % 4096 / 16, b.address % 4096 / 16)
+fn a_lane_gets_a_chunk_that_its_leader_acquired() {
+    Model::new(1, 4096).bound(1).check(&[()], |heap| {
+        let (run, size) = (heap.take(4096), choose([16, 1024]));
+        let lease = move || {
+            heap.free(run);
+            heap.take(size);
+        };
+        let (lease, leader) = in_turn(lease, lane_taking(heap, size));
+        race3(leader, lane_taking(heap, size), lease);
+    });
+}
+
+/// Each lane gives its ticket back, to a bitmap that another warp has filled.
+#[test]
+fn a_group_draws_from_a_recalled_lease() {
+    Model::new(1, 4096).bound(1).check(&[3], |heap| {
+        heap.make_busy(32);
+        let lease = move || {
+            heap.take(32);
+            heap.recall(32);
+        };
+        let (lease, leader) = in_turn(lease, lane_taking(heap, 32));
+        race3(leader, lane_taking(heap, 32), lease);
+        heap.validate().live_chunks
+    });
+}
+
+/// The leader takes two slabs that another warp has just freed, and each lane opens one.
+#[test]
+fn a_lane_opens_a_slab_that_its_leader_took() {
+    Model::new(16, 4096).bound(0).check(&[2], |heap| {
+        let chunks = [(); 4].map(|()| heap.take(2048));
+        let free = move || chunks.into_iter().for_each(|chunk| heap.free(chunk));
+        let (free, leader) = in_turn(free, lane_taking(heap, 2048));
+        race3(leader, lane_taking(heap, 2048), free);
+        heap.validate().slabs_in_use
+    });
+}
+
+/// Both lanes fill the bitmap, over bytes that another warp has just used.
+#[test]
+fn a_group_fills_a_bitmap_together() {
+    Model::new(1, 8192).bound(1).check(&[1], |heap| {
+        let run = heap.take(8192);
+        let (free, leader) = in_turn(move || heap.free(run), lane_taking(heap, 16));
+        race3(leader, lane_taking(heap, 16), free);
+        heap.control(Control::Zeroings)
     });
 }
 
@@ -98,12 +140,14 @@ fn a_lane_gets_a_chunk_whose_free_has_not_dropped_the_count() {
 /// The leader clears both bits, and the other warp gets the second lane's chunk by its bit alone.
 #[test]
 fn a_lanes_chunk_is_claimed_before_its_leader_has_dropped_the_count() {
-    Model::new(1, 64).bound(2).check(&[true, false], |heap| {
-        let [first, second] = heap.slab_with_holes(2).try_into().unwrap();
+    Model::new(1, 64).bound(1).check(&[true, false], |heap| {
+        let [first, second, third, fourth] = [(); 4].map(|()| heap.take(16));
+        [third, fourth].into_iter().for_each(|chunk| heap.free(chunk));
         let address = second.address;
-        let (_, _, chunk) =
-            race_warp(lane_freeing(heap, first), lane_freeing(heap, second), move || heap.take(16));
-        chunk.address == address
+        let take_two = move || [heap.take(16), heap.take(16)];
+        let (_, _, chunks) =
+            race_warp(lane_freeing(heap, first), lane_freeing(heap, second), take_two);
+        chunks.iter().any(|chunk| chunk.address == address)
     });
 }
 
@@ -118,26 +162,14 @@ fn a_slab_is_reused_after_its_lanes_cleared_separate_bits() {
     });
 }
 
-/// The first lane ends one batch, and the second fetches a slab for the next.
+/// The first lane ends one lease, and the second fetches the next.
 #[test]
-fn a_group_straddles_two_batches_against_another_warp() {
+fn a_group_straddles_two_leases_against_another_warp() {
     Model::new(2, 64).bound(2).check(&[true, false], |heap| {
         heap.take(32);
         let (a, b, _) =
             race_warp(lane_taking(heap, 32), lane_taking(heap, 32), move || heap.take(32));
         heap.slab_of(&a) == heap.slab_of(&b)
-    });
-}
-
-/// The batch's slab has passed to another class, so both lanes' addition is undone.
-#[test]
-fn a_group_follows_a_stale_delivery() {
-    Model::new(2, 64).bound(2).check(&[0, 1], |heap| {
-        heap.free(heap.take(16));
-        heap.raw.gather_unused_slabs();
-        let (_, _, other) =
-            race_warp(lane_taking(heap, 16), lane_taking(heap, 16), move || heap.take(32));
-        heap.slab_of(&other)
     });
 }
 
