@@ -139,6 +139,8 @@ impl CheckReport {
 
     fn examine(&mut self, chunk: Guarded, freed: &[u64], known: &[Misuse], slabs: &mut SlabReader) {
         let slab_bytes = slabs.snapshot.geometry().slab_bytes();
+        let slab = (chunk.start - slabs.snapshot.layout().base()) / slab_bytes;
+        let is_marked = slabs.snapshot.state(slab as u32).is_marked();
         let mut load = |address| slabs.load(address);
         let sealed = chunk.unseal(Seal(load(chunk.seal_address())));
         let size = sealed.map(|(Sealed::Live(owned) | Sealed::Freed(owned))| owned.size as u64);
@@ -168,6 +170,8 @@ impl CheckReport {
             }
             // Its free is still going on.
             (None, Some(Sealed::Freed(_))) => {}
+            // A lease that the host recalled gives its chunks back without a trace in the bitmap.
+            (None, None) if is_marked => {}
             (None, None) => {
                 let places = chunk.start..=chunk.start + chunk.bytes.min(slab_bytes);
                 let owners = (places.step_by(MIN_CHUNK_BYTES))

@@ -10,7 +10,7 @@ use warpslab_device::internals::{
 use super::{
     Heap, Memory, exit,
     granules::{Granules, LARGEST_GRANULE_BYTES},
-    growth::{Growth, lock},
+    growth::Growth,
     image::Image,
     service::ServedHeap,
 };
@@ -293,8 +293,14 @@ impl HeapBuilder {
         let upload = |stream: Stream| unsafe { image.upload_new(&stream) };
         let (memory, tool) = match source {
             Source::Growing { granules, reserved_bytes, tool } => {
-                let growth = Growth::new(device, layout, granules, mailbox.clone(), image.clone());
-                lock(&growth.ledger).reserved_bytes = reserved_bytes;
+                let growth = Growth::new(
+                    device,
+                    layout,
+                    granules,
+                    reserved_bytes,
+                    mailbox.clone(),
+                    image.clone(),
+                );
                 upload(Stream::new(device)?)?;
                 (Memory::Growing(ServedHeap::new(growth, tool.is_none())?), tool)
             }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use warpslab_device::internals::{
-    growth::{GRANT_OFFSET, Grant, Progress, REQUEST_OFFSETS, Request},
+    growth::{GRANT_OFFSET, Grant, Progress, REQUEST_OFFSETS, Request, WISH_OFFSET},
     metadata::{Control, Layout},
 };
 
@@ -79,12 +79,14 @@ impl Growth {
         device: &Device,
         layout: Layout,
         granules: Granules,
+        reserved_bytes: u64,
         mailbox: Arc<SharedPage>,
         image: Arc<Image>,
     ) -> Self {
-        let mut ledger = Ledger::default();
+        let mut ledger = Ledger { reserved_bytes, ..Ledger::default() };
         ledger.note(&granules);
         image.format(ledger.slabs.iter().cloned());
+        image.note_reserve(reserved_bytes);
         ledger.image_is_current = true;
         Self {
             device: device.clone(),
@@ -114,6 +116,7 @@ impl Growth {
             self.take_up_in_image();
             ledger.image_is_current = true;
         }
+        self.image.note_reserve(ledger.reserved_bytes);
         ledger.resets += 1;
         self.image.control(Control::Resets).store(ledger.resets, Relaxed);
     }
@@ -144,6 +147,7 @@ impl Growth {
         granules.committed_slabs().for_each(|slabs| self.image.add_slabs(slabs));
         let mut ledger = lock(&self.ledger);
         ledger.note(&granules);
+        self.image.note_reserve(ledger.reserved_bytes);
         ledger.slabs_in_use = self.image.control(Control::SlabsInUse).load(Relaxed);
         drop(ledger);
         // SAFETY: passed on to the caller.
@@ -195,7 +199,7 @@ impl Growth {
         result
     }
 
-    /// The request that waits for an answer, and of two the smaller.
+    /// The request that waits for an answer, and of several the most pressing.
     pub fn open_request(&self) -> Option<Request> {
         // Relaxed: a request is all in its word.
         let requests = REQUEST_OFFSETS.map(|offset| Grant(self.word(offset).load(Relaxed)));
@@ -219,6 +223,10 @@ impl Growth {
 
     fn answer_with(&self, granules: &mut Granules) {
         let Some(request) = self.open_request() else { return };
+        // Relaxed: as in `open_request`. A request that equals the wish is answered at the next exchange.
+        if request.0 == self.word(WISH_OFFSET).load(Relaxed) {
+            return self.answer_wish(granules, request);
+        }
         let needed = request.first()..request.first() + request.count().max(1);
         let slabs = self.commit_step(granules, needed.clone()).or_else(|| granules.take_closed());
         if slabs.is_none() {
@@ -233,6 +241,21 @@ impl Growth {
         self.grant(granules, answer);
     }
 
+    /// Memory that is not needed comes only from half of what is free.
+    fn answer_wish(&self, granules: &mut Granules, wish: Request) {
+        let bytes = u64::from(wish.count()) << self.layout.slab_shift();
+        let slabs = (bytes <= self.room() / 2)
+            .then(|| self.commit_step(granules, wish.first()..wish.first() + wish.count().max(1)));
+        let answer = slabs.flatten().map_or(Grant::denial_of_wish(wish.exchange()), |slabs| {
+            Grant::new(wish.exchange(), slabs.start, slabs.len() as u32)
+        });
+        self.grant(granules, answer);
+    }
+
+    fn room(&self) -> u64 {
+        self.device.facts().map_or(0, |facts| facts.free_bytes.saturating_sub(HEADROOM_BYTES))
+    }
+
     /// Commits the `needed` slabs and, while the device has plenty free, many more.
     fn commit_step(&self, granules: &mut Granules, needed: Range<u32>) -> Option<Range<u32>> {
         let deadline = Instant::now() + LONGEST_STEP;
@@ -242,8 +265,7 @@ impl Growth {
         let doubling = committed.clamp(SMALLEST_STEP_BYTES, DOUBLING_ENDS_BYTES);
         let share = if committed > LARGE_HEAP_BYTES { committed / 4 } else { committed / 32 };
         let step = doubling.max(share).max(for_slots);
-        let free = self.device.facts().map_or(0, |facts| facts.free_bytes);
-        granules.commit_for(needed, step, free.saturating_sub(HEADROOM_BYTES), deadline)
+        granules.commit_for(needed, step, self.room(), deadline)
     }
 
     fn grant(&self, granules: &Granules, grant: Grant) {

@@ -64,6 +64,14 @@ impl Image {
         self.settings.cache_slabs
     }
 
+    /// Keeps kernels from waiting for more than a reserve of `bytes` while that has room.
+    pub fn note_reserve(&self, bytes: u64) {
+        let slabs_offset =
+            self.geometry.metadata_bytes().next_multiple_of(self.geometry.slab_bytes());
+        let slabs = bytes.saturating_sub(slabs_offset as u64) / self.geometry.slab_bytes() as u64;
+        self.control(Control::ReservedSlabs).store(slabs, Relaxed);
+    }
+
     pub fn control(&self, word: Control) -> &AtomicU64 {
         &self.words()[self.index_of(word)]
     }

@@ -30,9 +30,8 @@ pub fn host_that(
 ) -> Rc<dyn Fn()> {
     let heap = Rc::clone(heap);
     Rc::new(move || {
-        let request = REQUEST_OFFSETS.map(|at| read(&heap, at));
-        let request =
-            if request[0].exchange() >= request[1].exchange() { request[0] } else { request[1] };
+        let requests = REQUEST_OFFSETS.map(|at| read(&heap, at));
+        let request = requests.into_iter().rev().max_by_key(|request| request.exchange()).unwrap();
         let (delay, most) = decide(request.count());
         lane::sleep(delay);
         if request.exchange() > read(&heap, GRANT_OFFSET).exchange() {

@@ -18,7 +18,7 @@ pub struct Summary<'a>(pub &'a [u64]);
 
 impl Summary<'_> {
     const FAULTS: usize = 0;
-    /// The complement of `row * 8 + fault`, so that the greatest is the first and 0 is none.
+    /// `i64::MAX - (row * 8 + fault)`, so that the greatest is the first and 0 is none.
     const FIRST_FAULT: usize = 1;
     const GROUPS: usize = 2;
 
@@ -32,7 +32,7 @@ impl Summary<'_> {
 
     /// The lowest row that has a fault.
     pub fn first_fault(self) -> Option<(u64, Fault)> {
-        let code = !self.0[Self::FIRST_FAULT];
+        let code = i64::MAX as u64 - self.0[Self::FIRST_FAULT];
         Some((code / 8, *Fault::ALL.get(code as usize % 8)?))
     }
 }
@@ -139,7 +139,7 @@ impl Pass for Measure {
                     continue;
                 };
                 let code = row * 8 + fault as u64;
-                update(sums.at(Summary::FIRST_FAULT as u64), Update::Max, !code);
+                update(sums.at(Summary::FIRST_FAULT as u64), Update::Max, i64::MAX as u64 - code);
                 update(sums.at(Summary::FAULTS as u64), Update::Add, 1);
             }
             let (_, sum) = scan_warp(sum, lane);

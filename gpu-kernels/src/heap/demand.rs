@@ -47,6 +47,7 @@ pub(super) struct Signs {
     in_use: u32,
     classes: u32,
     limit: u32,
+    /// Whether a request may wait for the host although there is room.
     grows: bool,
     progress: Progress,
 }
@@ -99,16 +100,18 @@ impl<P: Platform> Slot<P> {
     pub(super) fn read_signs(self) -> Signs {
         let metadata = self.metadata;
         let read = |word: Word<P>| (word.load(Relaxed) as i32).max(0) as u32;
+        let in_use = read(metadata.control(Control::SlabsInUse));
         Signs {
             depth: read(metadata.header(self.class(), Header::Depth)),
             pace: Pace(self.pace().load(Relaxed)),
             listed: metadata.list(self.class()).len(),
             pooled: metadata.pool().len(),
             cached: metadata.cached(),
-            in_use: read(metadata.control(Control::SlabsInUse)),
+            in_use,
             classes: read(metadata.control(Control::ClassesInUse)).max(1),
             limit: metadata.constant(Control::SlabCount) as u32,
-            grows: metadata.constant(Control::GrowthWait) != 0,
+            grows: (metadata.constant(Control::GrowthWait) != 0)
+                & (in_use >= read(metadata.control(Control::ReservedSlabs))),
             progress: Progress(metadata.control(Control::Growth).load(Relaxed)),
             waiting: self.peek().waiting(),
         }

@@ -75,7 +75,7 @@ impl<P: Platform> RawHeap<P> {
     ) -> Option<T> {
         // The gate and the flags slow every call down, so they wait until the heap has failed to grow.
         let gate = self.metadata.gate();
-        let (mut witness, mut asked, mut keeps_gate) = (false, false, false);
+        let (mut witness, mut keeps_gate, mut asked_from) = (false, false, u32::MAX);
         let (mut attempt, mut at_first) = (0, None);
         let result = loop {
             if attempt == P::REFUSAL_PATIENCE {
@@ -110,12 +110,14 @@ impl<P: Platform> RawHeap<P> {
             // Room in transit gets a few turns to arrive before the heap grows instead.
             let patient =
                 if progress.adding() { P::REFUSAL_PATIENCE / 2 } else { P::REFUSAL_PATIENCE / 64 };
-            // The host may have closed slabs since a search that saw none to ask for.
-            witness &= asked || lack.growth_start().is_none();
+            // The drain, or the host's closing of slabs, may have given a lower place to grow from.
+            witness &= lack.start >= asked_from;
             if !witness && (settled || attempt >= patient) {
                 // Growth is progress, and finite, so it costs no patience.
-                asked = lack.growth_start().is_some();
-                witness = !(asked && self.grow(progress, lack.start, slabs));
+                asked_from = lack.start;
+                witness = !lack
+                    .growth_start()
+                    .is_some_and(|start| self.grow(progress, start, slabs, false));
                 continue;
             }
             if settled && self.confirm_refusal(class, slabs, epoch, lack) {
@@ -156,7 +158,7 @@ impl<P: Platform> RawHeap<P> {
         let start = self.metadata.header(class, Header::GrowthStart).load(Relaxed) as u32;
         progress.adding()
             || self.metadata.epoch().read() != refusal & !LOW_FIELD
-            || self.grow(progress, start, (refusal & (MAY_GROW - 1)) as u32)
+            || self.grow(progress, start, (refusal & (MAY_GROW - 1)) as u32, false)
     }
 
     /// Stores a refusal, unless the epoch has moved on from the one read before the search.
@@ -181,8 +183,8 @@ impl<P: Platform> RawHeap<P> {
 
     /// Whether the heap has grown since `seen`, after asking the host for `slabs` from `start`.
     #[inline(never)]
-    pub(super) fn grow(self, seen: Progress, start: u32, slabs: u32) -> bool {
-        match self.metadata.request_growth(seen, start, slabs) {
+    pub(super) fn grow(self, seen: Progress, start: u32, slabs: u32, is_wish: bool) -> bool {
+        match self.metadata.request_growth(seen, start, slabs, is_wish) {
             Growth::Impossible(cause) => {
                 self.note_cause(cause);
                 return false;

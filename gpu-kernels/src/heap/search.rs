@@ -42,7 +42,7 @@ impl<P: Platform> RawHeap<P> {
         // Well past what is wanted, so that the next burst need not wait too.
         let slabs =
             (2 * pool_wanted).min(self.metadata.constant(Control::SlabCount) as u32 - start);
-        slabs != 0 && self.grow(progress, start, slabs)
+        slabs != 0 && self.grow(progress, start, slabs, true)
     }
 
     /// One pass over the table for a slab of `class` with room, an unused slab, or an empty one.

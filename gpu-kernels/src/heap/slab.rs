@@ -43,7 +43,7 @@ impl<P: Platform> Metadata<P> {
         let needs_fill = !is_covered && !before.mark().is_closed();
         if needs_fill && shape.bitmap_in_slab {
             self.control(Control::Zeroings).count(1);
-        } else if last_class.is_some() {
+        } else if is_covered {
             self.control(Control::ZeroingsSkipped).count(1);
         }
         needs_fill

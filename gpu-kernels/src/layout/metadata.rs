@@ -64,6 +64,8 @@ pub enum Control {
     Resets,
     /// Hint: how many classes have had a lease.
     ClassesInUse,
+    /// How many slabs the host has promised that kernels get without waiting. Only it writes this.
+    ReservedSlabs,
     /// The progress of growth: see `supply::growth`.
     Growth = LINE_WORDS as isize,
     /// Hint: how many groups have begun to wait for the host since its last answer.

@@ -24,9 +24,11 @@ use crate::layout::log::Cause;
 use crate::layout::metadata::Control;
 use crate::platform::Platform;
 
-/// The byte offsets in the mailbox of a [`Request`] for one slab, and of one for more. Only the
-/// device writes them. They lie apart so that requests which cannot be met crowd out no small one.
-pub const REQUEST_OFFSETS: [usize; 2] = [0, 16];
+/// The byte offsets in the mailbox of a [`Request`] for one slab, of one for more, and of a wish. Only
+/// the device writes them. They lie apart so that requests which cannot be met crowd out no small one.
+pub const REQUEST_OFFSETS: [usize; 3] = [0, 16, WISH_OFFSET];
+/// A wish is a request for slabs that would only make the heap faster.
+pub const WISH_OFFSET: usize = 24;
 /// The byte offset in the mailbox of the [`Grant`], which only the host writes.
 pub const GRANT_OFFSET: usize = 8;
 
@@ -59,6 +61,11 @@ impl Grant {
     /// The answer to `exchange` that there is no memory for `count` slabs.
     pub fn denial(exchange: u32, count: u32) -> Self {
         Self::new(exchange, count, 0)
+    }
+
+    /// The answer to a wish that the host will not meet, which holds for no request.
+    pub fn denial_of_wish(exchange: u32) -> Self {
+        Self::denial(exchange, SLAB_MASK)
     }
 
     /// The exchange that this grant answers.
@@ -167,7 +174,13 @@ impl<P: Platform> Metadata<P> {
 
     /// Asks for `slabs` consecutive slabs from `first`, having found none since reading `seen`.
     #[inline(never)]
-    pub(crate) fn request_growth(self, seen: Progress, first: u32, slabs: u32) -> Growth {
+    pub(crate) fn request_growth(
+        self,
+        seen: Progress,
+        first: u32,
+        slabs: u32,
+        is_wish: bool,
+    ) -> Growth {
         // Relaxed: two constants.
         let wait = self.control(Control::GrowthWait).load(Relaxed);
         let mailbox = self.control(Control::Mailbox).load(Relaxed) as usize;
@@ -209,7 +222,14 @@ impl<P: Platform> Metadata<P> {
                     }
                     continue;
                 }
-                let offset = if slabs == 1 { REQUEST_OFFSETS[0] } else { REQUEST_OFFSETS[1] };
+                let [one, more, wish] = REQUEST_OFFSETS;
+                let offset = if is_wish {
+                    wish
+                } else if slabs == 1 {
+                    one
+                } else {
+                    more
+                };
                 // Written at every look, since a late request for the last exchange may replace it.
                 // SAFETY: as for the load.
                 unsafe { P::store_to_host(mailbox + offset, request.0) };

@@ -233,8 +233,8 @@ impl Heap {
 
     /// What the host reads in the mailbox.
     pub fn request(self) -> Request {
-        let [one, more] = REQUEST_OFFSETS.map(|offset| Grant(memory::peek(MAILBOX + offset)));
-        if one.exchange() >= more.exchange() { one } else { more }
+        let requests = REQUEST_OFFSETS.map(|offset| Grant(memory::peek(MAILBOX + offset)));
+        requests.into_iter().rev().max_by_key(|request| request.exchange()).unwrap()
     }
 
     /// As the host, commits `slabs` and answers `exchange` with them.
