@@ -44,6 +44,15 @@ pub(crate) struct AllocationProperties {
     pub flags: u64,
 }
 
+/// `CUmemPoolProps`.
+#[repr(C)]
+pub(crate) struct PoolProperties {
+    pub kind: c_uint,
+    pub handle_types: c_uint,
+    pub location: Location,
+    pub defaults: [u64; 9],
+}
+
 /// `CUDA_MEMCPY2D`.
 #[repr(C)]
 pub(crate) struct Copy2d {
@@ -153,6 +162,13 @@ driver_functions! {
     fn cuMemUnmap(address: u64, bytes: usize);
     fn cuMemSetAccess(address: u64, bytes: usize, access: *const Access, count: usize);
 
+    fn cuMemPoolCreate(pool: *mut Handle, properties: *const PoolProperties);
+    fn cuMemPoolDestroy(pool: Handle);
+    fn cuMemPoolSetAttribute(pool: Handle, attribute: c_uint, value: *const u64);
+    fn cuMemPoolTrimTo(pool: Handle, kept_bytes: usize);
+    fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize, pool: Handle, stream: Handle);
+    fn cuMemFreeAsync(address: u64, stream: Handle);
+
     fn cuLinkCreate_v2(
         count: c_uint, options: *mut c_uint, values: *mut usize, state: *mut Handle);
     fn cuLinkAddData_v2(
@@ -178,6 +194,7 @@ driver_functions! {
     fn cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
     fn cuEventCreate(event: *mut Handle, flags: c_uint);
     fn cuEventRecord(event: Handle, stream: Handle);
+    fn cuEventSynchronize(event: Handle);
     fn cuEventQuery(event: Handle);
     fn cuEventDestroy_v2(event: Handle);
     fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
