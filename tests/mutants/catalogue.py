@@ -59,6 +59,11 @@ LOGIC = [
     Bug("growth never finished", "self.metadata.finish_growth()", "()"),
 ]
 
+KEEPERS_MEET = (
+    "It shows one search the room that another has just revoked. In the models, setting the flags"
+    " reads the newest state anyway, since loom runs read-modify-writes in the order of time."
+)
+
 # Mutants that are expected to survive, each with the reason why the code stays.
 EXPLAINED = {
     "announce_as_stranger: fence removed": (
@@ -67,6 +72,38 @@ EXPLAINED = {
     "act_on: barrier removed #2": (
         "It orders no data. It makes a warp's fetchers leave the gate before its other lanes"
         " search, which would otherwise wait for them."
+    ),
+    "withdraw: release relaxed": (
+        "It keeps a later search's setting of a flag after this clearing of it. Loom runs the"
+        " read-modify-writes of one word in the order of time, so it cannot swap the two."
+    ),
+    "fill_bitmaps: barrier removed": (
+        "It passes on the host's commit of a slab that a grant reopened in the group's hands. That"
+        " takes two lanes, the host and a thread that takes up the grant: one more than a race has."
+    ),
+    "try_open: release relaxed": (
+        "A search that missed the opener's change of the epoch would store a refusal under the old"
+        " one, which is void. The release spares it that."
+    ),
+    "drain: fence removed": KEEPERS_MEET,
+    "drain: acquire relaxed #2": KEEPERS_MEET,
+    "drain: release relaxed": KEEPERS_MEET,
+    "take: release relaxed": KEEPERS_MEET,
+    "take: fence removed": (
+        "A drain has acquired the gate, which orders the same. Only the tidying of further slots"
+        " needs it, and no model has enough waiters to use one."
+    ),
+    "remove: acquire relaxed": (
+        "It matters only where the remover then loads the state instead of adding to it, and gets"
+        " a stale value twice. No model reaches that, and the cost is a hint."
+    ),
+    "give_added: fence removed": (
+        "It orders a closed slab's retirement before its next opening by a third thread. In the"
+        " models the gate orders the two as well."
+    ),
+    "remove_slabs: epoch not advanced": (
+        "A precaution for a heap at rest. In the models, a refusal that growth could cure asks the"
+        " host again anyway."
     ),
     "confirm_refusal: fence removed": (
         "It keeps the second reading of the epoch after the search's loads. Loom never performs a"

@@ -7,6 +7,7 @@ use std::slice::from_ref;
 use fastrand::Rng;
 use warpslab_device::internals::class::Class;
 use warpslab_device::internals::geometry::Geometry;
+use warpslab_device::internals::growth::Progress;
 use warpslab_device::internals::metadata::Control;
 use warpslab_device::internals::slot::Lease;
 
@@ -149,6 +150,32 @@ fn long_churn_with_stalls_loses_track_of_no_slab() {
         heaps[0].check();
         heaps[0].trim();
         assert_eq!(heaps[0].check().slabs_in_use, 0);
+    });
+}
+
+/// Leases hold slabs of every class when the host comes, and the next crowd finds them all recalled.
+#[test]
+fn a_crowd_comes_back_to_a_heap_that_the_host_has_emptied() {
+    for_each_seed(2, |rng| {
+        let plan = plan_of(Geometry::new(256 << 10, 300).unwrap());
+        let heap = ShadowHeap::growing(plan, AMPLE_WAIT_NS);
+        let host = Some(host_that(&heap, |asked| (50_000, asked + 16)));
+        for _ in 0..3 {
+            let (shared, launch) =
+                (Rc::clone(&heap), steady_launch(rng.u64(..), vec![u32::MAX; 12], from_ref(&heap)));
+            Launch { host: host.clone(), ..launch }.run(move |thread| {
+                let chunk = shared.malloc([48, 1000, 9000, 40_000][thread.index() % 4]);
+                assert!(chunk.is_some());
+                shared.free(chunk);
+            });
+            assert_ne!(heap.check().slabs_in_use, 0);
+            let shared = Rc::clone(&heap);
+            steady_launch(0, vec![1], from_ref(&heap)).run(move |_| {
+                let exchange = Progress(shared.counter(Control::Growth)).exchange();
+                shared.give_back(exchange, || true);
+            });
+            assert_eq!(heap.absent_slabs(0, plan.slabs), 0..plan.slabs);
+        }
     });
 }
 
