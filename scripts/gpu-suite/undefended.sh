@@ -33,7 +33,7 @@ add_branch() {
     replace "$1" "(fn (allocate|release)\\(self, group: impl Group, $2: usize\\).*\\{)" "\$1
         let $2 = if $2 & $3 == 0 { $2 } else {
             P::pause(10);
-            $2 + usize::from(P::opaque(self.extent() % ($2 as u32 | 1)) == u32::MAX)
+            $2 + usize::from(P::opaque(self.metadata.extent() % ($2 as u32 | 1)) == u32::MAX)
         };"
 }
 add_branch heap/allocate.rs size 8

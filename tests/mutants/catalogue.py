@@ -23,15 +23,27 @@ ORDERINGS = [
 LOGIC = [
     Bug("no tag increment", "(self.0 >> INDEX_BITS) + 1", "self.0 >> INDEX_BITS"),
     Bug("zeroing always skipped", "shape.bitmap_lies_within(self.shape(last))", "true"),
-    Bug("zeroing comparison reversed", "self.capacity <= other.capacity", "self.capacity >= other.capacity"),
-    Bug("last class outlives a run", "self.metadata.state(slab).clear_bits(State::LAST_CLASS, Relaxed)", "0"),
+    Bug(
+        "zeroing comparison reversed",
+        "self.capacity <= other.capacity",
+        "self.capacity >= other.capacity",
+    ),
+    Bug(
+        "last class outlives a run",
+        "self.metadata.state(slab).clear_bits(State::LAST_CLASS, Relaxed)",
+        "0",
+    ),
     Bug("polarity not flipped", "!self.0 & Self::POLARITY", "self.0 & Self::POLARITY"),
     Bug("class check removed", "before.serves(class)", "true"),
     Bug("closed slab filled", "!is_covered && !before.mark().is_closed()", "!is_covered"),
     Bug("closed slab leased", "group.ballot(is_closed) == 0", "true"),
     Bug("recall ignored", "self.has_chunks() & !self.is_recalled()", "self.has_chunks()"),
     Bug("lost bitmap written", "!State(self.state().add(0, Relaxed)).is_marked()", "true"),
-    Bug("revoked chunks not freed", "self.metadata.bitmap(self.index, shape).free_unused(indices)", "()"),
+    Bug(
+        "revoked chunks not freed",
+        "self.metadata.bitmap(self.index, shape).free_unused(indices)",
+        "()",
+    ),
     Bug("leases not revoked", "self.revoke_all(class, depth)", "()"),
     Bug("slot not registered", "self.register()", "()"),
     Bug("waiting not bounded", "slot.bound_waiting(ticket)", "()"),
@@ -51,7 +63,9 @@ LOGIC = [
     Bug("slab kept from the pool", "self.pool().give(Held::won(slab, 1))", "()"),
     Bug("refusal not withdrawn", "refuted != 0", "false"),
     Bug("epoch not advanced", "self.metadata.epoch().advance()", "()"),
-    Bug("refusal ignores the epoch", "self.metadata.epoch().read() == refusal & !LOW_FIELD", "true"),
+    Bug(
+        "refusal ignores the epoch", "self.metadata.epoch().read() == refusal & !LOW_FIELD", "true"
+    ),
     Bug("refusal confirmed in a new epoch", "self.metadata.epoch().read() == epoch", "true"),
     Bug("slab in transit taken as none", "lack.in_transit = true", "()"),
     Bug("slabs being added taken as none", "!progress.adding()", "true"),

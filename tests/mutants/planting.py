@@ -15,8 +15,16 @@ from catalogue import EXPLAINED, LOGIC, ORDERINGS, Bug
 SOURCE = Path("gpu-kernels/src")
 VARIABLE = "WARPSLAB_MUTANT"
 
-# No model runs these: the native platforms, and the kernels of the demo and the GPU tests.
-NOT_MODELLED = ("platform/cpu", "platform/ptx", "platform/kernel", "platform/compiler", "kernels/")
+# No model runs these: the native platforms, and the kernels of gather, the demo and the GPU tests.
+NOT_MODELLED = (
+    "platform/cpu",
+    "platform/ptx",
+    "platform/kernel",
+    "platform/compiler",
+    "platform/grid",
+    "gather/",
+    "kernels/",
+)
 
 # Comments, imports and unit tests.
 NOT_CODE = re.compile(
