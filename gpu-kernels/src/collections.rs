@@ -18,17 +18,60 @@ fn bound_heap() -> HeapRef<'static> {
 }
 
 /// An alignment above the heap's slab size gives null. `realloc` stays in place where the chunk
-/// has room, unless at most half of it would be left in use.
+/// has room, unless at most half of it would be left in use. On a CPU heap that traps on failure, a
+/// failure aborts the process.
 // SAFETY: a chunk has one owner, and is aligned to every power of two up to the slab size that
 // divides its requested size, which each method pads to the alignment.
 unsafe impl GlobalAlloc for HeapRef<'_> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.aligned_alloc(layout.align(), layout.size())
+        without_unwinding(|| self.aligned_alloc(layout.align(), layout.size()))
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        without_unwinding(|| self.zeroed_chunk(layout))
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, chunk: *mut u8, _: Layout) {
+        // SAFETY: the caller gives up a chunk of this heap.
+        without_unwinding(|| unsafe { self.free(chunk) })
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, chunk: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        without_unwinding(|| unsafe { self.resize_chunk(chunk, layout, size) })
+    }
+}
+
+/// A global allocator must not unwind, and on a CPU a trap is a panic. This turns it into an abort.
+#[inline(always)]
+fn without_unwinding<T>(call: impl FnOnce() -> T) -> T {
+    struct Abort;
+
+    impl Drop for Abort {
+        fn drop(&mut self) {
+            panic!("warpslab: a `GlobalAlloc` call cannot unwind");
+        }
+    }
+
+    let abort = Abort;
+    let result = call();
+    core::mem::forget(abort);
+    result
+}
+
+/// The bytes that can move 16 at a time, and the rest.
+#[inline(always)]
+fn split(size: usize) -> (usize, usize) {
+    (size - size % MIN_CHUNK_BYTES, size % MIN_CHUNK_BYTES)
+}
+
+impl HeapRef<'_> {
+    #[inline]
+    fn zeroed_chunk(self, layout: Layout) -> *mut u8 {
         let chunk = self.aligned_alloc(layout.align(), layout.size());
         if !chunk.is_null() {
             let (bulk, rest) = split(layout.size());
@@ -41,14 +84,10 @@ unsafe impl GlobalAlloc for HeapRef<'_> {
         chunk
     }
 
+    /// # Safety
+    /// As for [`GlobalAlloc::realloc`].
     #[inline]
-    unsafe fn dealloc(&self, chunk: *mut u8, _: Layout) {
-        // SAFETY: the caller gives up a chunk of this heap.
-        unsafe { self.free(chunk) }
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, chunk: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+    unsafe fn resize_chunk(self, chunk: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // The caller promises that padding does not overflow.
         let size = (size + (layout.align() - 1)) & !(layout.align() - 1);
         // SAFETY: the caller owns the chunk, which is of this heap, and the size is not 0.
@@ -56,19 +95,11 @@ unsafe impl GlobalAlloc for HeapRef<'_> {
             if size < layout.size() {
                 self.shrink_chunk(chunk, size)
             } else {
-                HeapRef::realloc(*self, chunk, size)
+                self.realloc(chunk, size)
             }
         }
     }
-}
 
-/// The bytes that can move 16 at a time, and the rest.
-#[inline(always)]
-fn split(size: usize) -> (usize, usize) {
-    (size - size % MIN_CHUNK_BYTES, size % MIN_CHUNK_BYTES)
-}
-
-impl HeapRef<'_> {
     /// Gives memory back, as callers of `shrink_to_fit` expect, and never fails.
     ///
     /// # Safety
@@ -76,12 +107,15 @@ impl HeapRef<'_> {
     /// not 0.
     #[inline(never)]
     unsafe fn shrink_chunk(self, chunk: *mut u8, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promise. The copy stays within `size` bytes of two chunks.
+        // SAFETY: the caller's promise, and both handles name one heap. The copy stays within `size`
+        // bytes of two chunks.
         unsafe {
+            // The chunk can stay as it is, so a null is no failure.
+            let optional = Self::from_raw(self.raw().layout().optional().0);
             // A run sheds its last slabs in place, down to one.
             let held = self.usable_size(chunk).min(1 << self.raw().layout().slab_shift());
             if size.max(MIN_CHUNK_BYTES) <= held / 2 {
-                let smaller = self.malloc(size);
+                let smaller = optional.malloc(size);
                 if !smaller.is_null() {
                     let (bulk, rest) = split(size);
                     Native::copy(chunk as usize, smaller as usize, bulk);
@@ -90,14 +124,15 @@ impl HeapRef<'_> {
                     return smaller;
                 }
             }
-            self.realloc(chunk, size)
+            let resized = optional.realloc(chunk, size);
+            if resized.is_null() { chunk } else { resized }
         }
     }
 }
 
 #[cfg(feature = "allocator-api2")]
 mod chosen_heap {
-    use core::alloc::{GlobalAlloc, Layout};
+    use core::alloc::Layout;
     use core::ptr::{self, NonNull};
 
     use allocator_api2::alloc::{AllocError, Allocator};
@@ -111,21 +146,19 @@ mod chosen_heap {
     unsafe impl Allocator for HeapRef<'_> {
         #[inline]
         fn allocate(&self, layout: Layout) -> Granted {
-            // SAFETY: `grant` calls it only for a layout that is not empty.
-            grant(layout, || unsafe { self.alloc(layout) })
+            grant(layout, || self.aligned_alloc(layout.align(), layout.size()))
         }
 
         #[inline]
         fn allocate_zeroed(&self, layout: Layout) -> Granted {
-            // SAFETY: as above.
-            grant(layout, || unsafe { self.alloc_zeroed(layout) })
+            grant(layout, || self.zeroed_chunk(layout))
         }
 
         #[inline]
         unsafe fn deallocate(&self, chunk: NonNull<u8>, layout: Layout) {
             if layout.size() != 0 {
                 // SAFETY: the caller gives up a chunk of this heap.
-                unsafe { self.dealloc(chunk.as_ptr(), layout) }
+                unsafe { self.free(chunk.as_ptr()) }
             }
         }
 
@@ -156,7 +189,7 @@ mod chosen_heap {
         // SAFETY: the caller's promise. The copy stays within both layouts.
         unsafe {
             if old.align() == new.align() && old.size() != 0 && new.size() != 0 {
-                return grant(new, || GlobalAlloc::realloc(&heap, chunk.as_ptr(), old, new.size()));
+                return grant(new, || heap.resize_chunk(chunk.as_ptr(), old, new.size()));
             }
             let moved = heap.allocate(new)?;
             moved.cast().copy_from_nonoverlapping(chunk, old.size().min(new.size()));

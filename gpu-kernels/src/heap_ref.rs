@@ -24,7 +24,8 @@ impl HeapRef<'_> {
     ///
     /// # Safety
     /// The handle is 0, which has no memory, or that of a heap which outlives the view and lies in
-    /// the memory of the processor that uses the view.
+    /// the memory of the processor that uses the view. Nothing allocates or frees through the view
+    /// while the heap's owner trims it, resets it or reserves memory for it.
     #[inline(always)]
     pub const unsafe fn from_raw(handle: u64) -> Self {
         Self { handle, heap: PhantomData }

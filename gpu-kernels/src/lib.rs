@@ -6,7 +6,7 @@
 //! | Feature | Effect |
 //! |---|---|
 //! | `global-allocator` | On the GPU, `Vec`, `Box` and the rest of `alloc` use the heap that the host bound to the module. |
-//! | `panic-handler` | On the GPU, a panic traps. Leave it off with `cuda_std`, which has its own. |
+//! | `panic-handler` | On the GPU, a panic ends the kernel, and the host's error has its place, thread and message. Leave it off with `cuda_std`, which has its own. |
 //! | `allocator-api2` | [`HeapRef`] is an `allocator_api2::alloc::Allocator`. |
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch, link_llvm_intrinsics))]
@@ -46,6 +46,7 @@ pub mod internals {
     pub use crate::heap::RawHeap;
     pub use crate::heap::upkeep::Settings;
     pub use crate::layout::{class, geometry, guard, log, mark, metadata, quarantine, slab, slot};
+    pub use crate::platform::panic_record;
     pub use crate::platform::{LAYOUT_VERSION, Native, Platform, Update};
     pub use crate::supply::{cache, growth};
     pub use crate::sync::stack;

@@ -25,6 +25,9 @@ pub(crate) type Handle = *mut c_void;
 pub(crate) type Callback = unsafe extern "C" fn(data: *mut c_void);
 
 pub(crate) const NOT_FOUND: i32 = 500;
+const ILLEGAL_ADDRESS: i32 = 700;
+/// That, an illegal instruction, and an unspecified failure. A trap gives one of the last two.
+const KERNEL_FAULTS: [i32; 3] = [ILLEGAL_ADDRESS, 715, 719];
 
 /// `CUmemLocation`.
 #[derive(Clone, Copy)]
@@ -196,9 +199,17 @@ fn describe(call: &'static str, code: c_int) -> CudaError {
                 .then(|| CStr::from_ptr(text).to_string_lossy())
         }
     });
-    let description = match parts {
+    let mut description = match parts {
         [Some(name), Some(text)] => format!("{name} ({text})"),
         _ => "which the driver does not describe".into(),
     };
+    if KERNEL_FAULTS.contains(&code) {
+        let panics = super::panics::reports();
+        description.extend(panics.iter().flat_map(|panic| ["\n", panic]));
+        if code == ILLEGAL_ADDRESS && super::stack::was_estimated() {
+            description += "\nIf the kernel recurses deeply, its stack may have overflowed: \
+                            `Device::reserve_stack` gives it more.";
+        }
+    }
     CudaError { call, code, description }
 }

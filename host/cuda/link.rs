@@ -31,7 +31,7 @@ const LOG_BYTES: usize = 64 << 10;
 pub(crate) struct Source<'a> {
     name: &'a CStr,
     ptx: &'a str,
-    cap_registers: bool,
+    max_registers: Option<usize>,
     /// It takes the others' architecture. A linked module reports the lowest among its sources, and
     /// CUB and Thrust choose their kernels by that.
     retarget: bool,
@@ -39,16 +39,21 @@ pub(crate) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub const LIBRARY: Self =
-        Self { name: c"warpslab.ptx", ptx: PTX, cap_registers: false, retarget: true };
+        Self { name: c"warpslab.ptx", ptx: PTX, max_registers: None, retarget: true };
 
     /// Kernels of this crate, held to [`MAX_REGISTERS`].
     pub const fn ours(name: &'a CStr, ptx: &'a str) -> Self {
-        Self { name, ptx, cap_registers: true, retarget: false }
+        Self { name, ptx, max_registers: Some(MAX_REGISTERS), retarget: false }
+    }
+
+    /// A user's code, with every function held to `registers`.
+    pub const fn limited(ptx: &'a str, registers: usize) -> Self {
+        Self { max_registers: Some(registers), ..Self::users(ptx) }
     }
 
     /// A user's code, which takes the registers that it likes.
     pub const fn users(ptx: &'a str) -> Self {
-        Self { name: c"kernel.ptx", ptx, cap_registers: false, retarget: false }
+        Self { name: c"kernel.ptx", ptx, max_registers: None, retarget: false }
     }
 }
 
@@ -114,14 +119,14 @@ unsafe fn add_and_complete<'a>(
     let sources: Vec<_> = sources.into_iter().collect();
     let others = sources.iter().filter(|source| !source.retarget);
     let newest = others.filter_map(|source| Header::of(source.ptx)).max();
-    for mut source in sources {
+    for source in sources {
         let lowered = old_driver.then(|| without_local_limits(source.ptx)).flatten();
-        source.cap_registers |= lowered.is_some();
+        let limit = source.max_registers.or(lowered.is_some().then_some(MAX_REGISTERS));
         let ptx = lowered.as_deref().unwrap_or(source.ptx);
         let raised = newest.filter(|_| source.retarget).and_then(|header| header.raise(ptx));
         let text = terminated(raised.as_deref().unwrap_or(ptx))?;
         let text = text.as_bytes_with_nul();
-        let (mut option, mut value) = (OPTION_MAX_REGISTERS, MAX_REGISTERS);
+        let (mut option, mut value) = (OPTION_MAX_REGISTERS, limit.unwrap_or(0));
         // SAFETY: the text is terminated, and the driver reads at most one option.
         unsafe {
             driver::cuLinkAddData_v2(
@@ -130,7 +135,7 @@ unsafe fn add_and_complete<'a>(
                 text.as_ptr().cast(),
                 text.len(),
                 source.name.as_ptr(),
-                source.cap_registers.into(),
+                limit.is_some().into(),
                 &mut option,
                 &mut value,
             )

@@ -8,5 +8,6 @@ mod cust_interop;
 pub(crate) mod driver;
 pub(crate) mod link;
 pub(crate) mod module;
+pub(crate) mod panics;
 pub(crate) mod stack;
 pub(crate) mod stream;

@@ -1,19 +1,25 @@
 //! Loaded device code and its kernels.
 
 use std::{
+    collections::HashMap,
     ffi::{CString, c_void},
     ptr,
+    sync::{Arc, OnceLock},
 };
 
 use super::{
-    code::{Cubin, ptx, version},
+    code::{
+        Cubin,
+        kernels::{self, Needs},
+        version,
+    },
     driver::{self, Handle},
     link::{Source, link, load_whole},
-    stack,
+    panics, stack,
     stream::Stream,
 };
 use crate::{
-    device::Device,
+    device::{Device, shared_page::SharedPage},
     error::{Error, Result},
 };
 
@@ -27,18 +33,18 @@ pub struct Module {
     handle: Handle,
     owned: bool,
     stack: Stack,
+    /// The kernels of a module whose whole PTX we have seen.
+    kernels: HashMap<String, Needs>,
+    panic_record: OnceLock<Arc<SharedPage>>,
 }
 
 /// What a module's kernels need of the context's stack limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stack {
-    /// Nothing: CUDA knows the need of each kernel that allocates.
+    /// Nothing: CUDA, or else the kernel's [`Needs`], has the need of each kernel that allocates.
     Sized,
     /// Room for the allocator: a kernel that allocates recurses, or we have not seen the code.
     Unsized,
-    /// That, beyond each kernel's own frame: it was compiled whole, and recurses or calls through
-    /// pointers.
-    FrameOnly,
 }
 
 impl Stack {
@@ -68,8 +74,51 @@ impl Module {
     /// that allocator is of another layout version than this crate.
     pub fn load(device: &Device, ptx: &str) -> Result<Self> {
         version::check_ptx(ptx)?;
-        let stack = if ptx::hides_callees(ptx) { Stack::FrameOnly } else { Stack::Sized };
-        Self::loaded_by(device, stack, || load_whole(device, ptx))
+        let load = || {
+            let limit = kernels::shared_register_limit(ptx);
+            match limit.map(|registers| link(device, [Source::limited(ptx, registers)])) {
+                // SAFETY: the image is the linker's own.
+                Some(Ok(cubin)) => unsafe { load_image(device, &cubin) },
+                // Also if a kernel's own launch bounds allow fewer registers than its callees took.
+                _ => load_whole(device, ptx),
+            }
+        };
+        Self::loaded_by(device, Stack::Sized, load)?.with_needs_of(ptx)
+    }
+
+    /// As [`Self::load`], but takes the first of `machine_code` that suits the device, and so spares
+    /// the wait for the driver's compiler. If none does, it compiles the PTX.
+    ///
+    /// # Safety
+    /// Each element is what `warpslab_build::assemble` made of this PTX.
+    pub unsafe fn load_assembled(
+        device: &Device,
+        ptx: &str,
+        machine_code: &[&[u8]],
+    ) -> Result<Self> {
+        const NO_BINARY_FOR_GPU: i32 = 209;
+
+        version::check_ptx(ptx)?;
+        for code in machine_code {
+            // `include_bytes!` does not align the file's headers.
+            let aligned: Vec<u64> = code
+                .chunks(8)
+                .map(|bytes| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
+                .collect();
+            // SAFETY: the caller vouches for the image.
+            let load = || unsafe { load_image(device, bytemuck::cast_slice(&aligned)) };
+            match Self::loaded_by(device, Stack::Sized, load) {
+                Err(error) if error.cuda_code() == Some(NO_BINARY_FOR_GPU) => {}
+                loaded => return loaded?.with_needs_of(ptx),
+            }
+        }
+        Self::load(device, ptx)
+    }
+
+    fn with_needs_of(mut self, ptx: &str) -> Result<Self> {
+        self.kernels = kernels::needs(ptx);
+        self.report_panics_to(&self.panic_record)?;
+        Ok(self)
     }
 
     /// Borrows a `CUmodule`, to bind a heap to it or launch its kernels.
@@ -77,7 +126,12 @@ impl Module {
     /// # Safety
     /// The module belongs to the device's primary context and outlives the result.
     pub unsafe fn from_raw(device: &Device, handle: *mut c_void) -> Self {
-        Self { device: device.clone(), handle, owned: false, stack: Stack::Unsized }
+        Self::new(device, handle, false, Stack::Unsized)
+    }
+
+    fn new(device: &Device, handle: Handle, owned: bool, stack: Stack) -> Self {
+        let (kernels, panic_record) = Default::default();
+        Self { device: device.clone(), handle, owned, stack, kernels, panic_record }
     }
 
     /// Tells what a borrowed module was loaded from, which may spare it a larger stack.
@@ -88,13 +142,8 @@ impl Module {
 
     /// Loads what [`link`] made.
     pub(crate) fn from_cubin(device: &Device, cubin: &[u8]) -> Result<Self> {
-        Self::loaded_by(device, Stack::of_cubin(cubin), || {
-            let _entered = device.enter()?;
-            let mut handle = ptr::null_mut();
-            // SAFETY: the image is the linker's own.
-            unsafe { driver::cuModuleLoadData(&mut handle, cubin.as_ptr().cast()) }?;
-            Ok(handle)
-        })
+        // SAFETY: the image is the linker's own.
+        Self::loaded_by(device, Stack::of_cubin(cubin), || unsafe { load_image(device, cubin) })
     }
 
     fn loaded_by(
@@ -104,7 +153,7 @@ impl Module {
     ) -> Result<Self> {
         // Loading waits for running kernels too, but might lock out the growth that they need.
         device.synchronize()?;
-        let module = Self { device: device.clone(), handle: load()?, owned: true, stack };
+        let module = Self::new(device, load()?, true, stack);
         stack::note_code_that_asks_for_itself();
         Ok(module)
     }
@@ -114,29 +163,50 @@ impl Module {
         &self.device
     }
 
-    /// Finds a kernel by its name in the PTX.
+    /// Finds a kernel by its name in the PTX, and raises the stack limit if that kernel needs it.
     pub fn kernel(&self, name: &str) -> Result<Kernel<'_>> {
         let mut function = ptr::null_mut();
         self.look_up(name, |name| {
             // SAFETY: the module is alive and the name terminated.
             unsafe { driver::cuModuleGetFunction(&mut function, self.handle, name.as_ptr()) }
         })?;
-        match self.stack {
-            Stack::Sized => {}
-            Stack::Unsized => stack::try_to_reserve(&self.device),
-            Stack::FrameOnly => self.reserve_stack_for(function)?,
+        let needs = self.kernels.get_key_value(name);
+        if let Some(stack_bytes) = needs.and_then(|(_, needs)| needs.stack_bytes) {
+            self.reserve_stack_for(function, stack_bytes)?;
+        } else if self.stack == Stack::Unsized {
+            stack::try_to_reserve(&self.device);
         }
-        Ok(Kernel { module: self, function })
+        let signature = needs.and_then(|(name, needs)| {
+            Some(Signature { name, parameter_bytes: needs.parameter_bytes.as_ref()? })
+        });
+        Ok(Kernel { module: self, function, signature })
     }
 
-    fn reserve_stack_for(&self, function: Handle) -> Result<()> {
+    fn reserve_stack_for(&self, function: Handle, stack_bytes: usize) -> Result<()> {
         const LOCAL_SIZE_BYTES: u32 = 3;
 
         let context = self.device.gpu_context("it has no modules")?;
         let (_entered, mut frame_bytes) = (context.enter()?, 0);
         // SAFETY: the function is this module's, and the call writes one integer.
         unsafe { driver::cuFuncGetAttribute(&mut frame_bytes, LOCAL_SIZE_BYTES, function) }?;
-        stack::reserve(context, frame_bytes as usize)
+        // For a kernel compiled whole, the driver's figure has the frames that were merged into it.
+        stack::reserve_estimate(context, stack_bytes + frame_bytes as usize)
+    }
+
+    /// Lets a borrowed module report its panics to a record that outlives this value.
+    pub(crate) fn borrow_panic_record(&self, record: &OnceLock<Arc<SharedPage>>) -> Result<()> {
+        if self.owned { Ok(()) } else { self.report_panics_to(record) }
+    }
+
+    /// Makes the record if the module has the panic handler, and there is none yet.
+    fn report_panics_to(&self, record: &OnceLock<Arc<SharedPage>>) -> Result<()> {
+        let variable = match self.variable::<u64>(panics::SYMBOL) {
+            Err(Error::MissingSymbol { .. }) => return Ok(()),
+            found => found?,
+        };
+        let new = record.get().cloned().map_or_else(|| panics::new_record(&self.device), Ok)?;
+        // SAFETY: the variable has room for one word.
+        unsafe { self.device.write(variable, &[record.get_or_init(|| new).device_address()]) }
     }
 
     /// Sets the default heap, if the module's allocator can read it.
@@ -146,7 +216,7 @@ impl Module {
         if !self.owned {
             self.check_version()?;
         }
-        if self.stack != Stack::Sized {
+        if self.stack == Stack::Unsized {
             stack::try_to_reserve(&self.device);
         }
         // SAFETY: the variable has room for one word.
@@ -193,6 +263,16 @@ impl Module {
     }
 }
 
+/// # Safety
+/// `cubin` is a whole file of machine code.
+unsafe fn load_image(device: &Device, cubin: &[u8]) -> Result<Handle> {
+    let (_entered, mut handle) =
+        (device.gpu_context("it has no modules")?.enter()?, ptr::null_mut());
+    // SAFETY: passed on to the caller.
+    unsafe { driver::cuModuleLoadData(&mut handle, cubin.as_ptr().cast()) }?;
+    Ok(handle)
+}
+
 impl Drop for Module {
     fn drop(&mut self) {
         if self.owned {
@@ -233,6 +313,27 @@ impl<T: Copy> KernelArgument for T {}
 pub struct Kernel<'module> {
     module: &'module Module,
     function: Handle,
+    signature: Option<Signature<'module>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Signature<'module> {
+    name: &'module str,
+    parameter_bytes: &'module [usize],
+}
+
+impl Signature<'_> {
+    fn check(self, arguments: &[&dyn KernelArgument]) -> Result<()> {
+        let Self { name, parameter_bytes } = self;
+        let given = arguments.iter().map(|&argument| size_of_val(argument));
+        if given.clone().eq(parameter_bytes.iter().copied()) {
+            return Ok(());
+        }
+        Err(Error::InvalidArgument(format!(
+            "the kernel `{name}` takes arguments of {parameter_bytes:?} bytes, and was given {:?}",
+            Vec::from_iter(given)
+        )))
+    }
 }
 
 // SAFETY: the driver lets any thread launch a function.
@@ -241,17 +342,20 @@ unsafe impl Send for Kernel<'_> {}
 unsafe impl Sync for Kernel<'_> {}
 
 impl Kernel<'_> {
-    /// Queues the kernel and returns before it has run.
+    /// Queues the kernel and returns before it has run. A kernel of [`Module::load`] refuses
+    /// arguments of the wrong number or size.
     ///
     /// # Safety
     /// The arguments match the kernel's parameters in number and layout, and the memory and heaps
-    /// that it uses stay alive until it has finished.
+    /// that it uses stay alive until it has finished. It does not overlap another thread's
+    /// [`trim`](crate::Heap::trim), [`reserve`](crate::Heap::reserve) or reset of those heaps.
     pub unsafe fn launch_async(
         &self,
         stream: &Stream,
         grid: Grid,
         arguments: &[&dyn KernelArgument],
     ) -> Result<()> {
+        self.signature.map_or(Ok(()), |signature| signature.check(arguments))?;
         let device = self.module.device();
         device.expect_same(stream.device(), "the kernel and the stream")?;
         let _entered = device.enter()?;

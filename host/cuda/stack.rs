@@ -7,7 +7,10 @@
 use std::{
     collections::BTreeSet,
     ffi::c_uint,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use super::{context::Context, driver};
@@ -19,6 +22,9 @@ const DEFAULT_BYTES: usize = 1024;
 const SHARE_BYTES: usize = 1280;
 
 const STACK_SIZE: c_uint = 0;
+
+/// Relaxed: it only words an error.
+static WAS_ESTIMATED: AtomicBool = AtomicBool::new(false);
 
 struct State {
     /// The limits that we have set, in any context. One that comes back, as when a library restores
@@ -77,10 +83,22 @@ pub(crate) fn try_to_reserve(device: &Device) {
     let _ = device.context().map(|context| reserve(context, 0));
 }
 
+/// As [`reserve`], for a need that is only an estimate.
+pub(crate) fn reserve_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
+    WAS_ESTIMATED.store(true, Relaxed);
+    reserve(context, frame_bytes)
+}
+
+/// Whether some kernel of this process runs on an estimate.
+pub(crate) fn was_estimated() -> bool {
+    WAS_ESTIMATED.load(Relaxed)
+}
+
 /// Raises a limit that is below `frame_bytes`, CUDA's default and the share together.
 pub(crate) fn reserve(context: &Context, frame_bytes: usize) -> Result<()> {
     let _entered = context.enter()?;
-    let (wanted, limit) = (frame_bytes + DEFAULT_BYTES + SHARE_BYTES, current_limit()?);
+    let (wanted, limit) =
+        (frame_bytes.saturating_add(DEFAULT_BYTES + SHARE_BYTES), current_limit()?);
     if limit >= wanted {
         return Ok(());
     }

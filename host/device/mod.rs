@@ -7,6 +7,7 @@ pub(crate) mod address_range;
 mod buffer;
 pub(crate) mod column;
 mod facts;
+pub(crate) mod observe;
 mod pages;
 pub(crate) mod shared_page;
 
@@ -78,6 +79,15 @@ impl Device {
             Some(_entered) => unsafe { driver::cuCtxSynchronize() },
             None => Ok(()),
         }
+    }
+
+    /// Waits for the GPU and gives each of its threads a stack of at least `bytes`, for kernels that
+    /// recurse deeply or that another loader launches. It does nothing on the CPU.
+    ///
+    /// That takes memory for every thread that the GPU can hold at once: 264 MiB for each KiB on an
+    /// H100.
+    pub fn reserve_stack(&self, bytes: usize) -> Result<()> {
+        self.context().map_or(Ok(()), |context| stack::reserve(context, bytes))
     }
 
     /// Copies `count` values to the host, after the work on the default stream.

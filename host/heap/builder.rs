@@ -298,6 +298,7 @@ impl HeapBuilder {
             mailbox,
             journal: Arc::new(journal),
             quarantine,
+            panic_record: Default::default(),
         })
     }
 

@@ -23,7 +23,7 @@ mod upkeep;
 use std::{
     mem, process,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -47,7 +47,7 @@ use crate::{
         module::{Grid, Kernel, KernelArgument, Module},
         stream::Stream,
     },
-    device::{Device, DeviceBuffer, host_pointer, shared_page::SharedPage},
+    device::{Device, DeviceBuffer, host_pointer, observe::observe_words, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
     error::{Error, Result},
     tool::Tool,
@@ -72,6 +72,8 @@ pub struct Heap {
     journal: Arc<Journal>,
     /// Only a checked heap has one.
     quarantine: Option<QuarantineList>,
+    /// For the borrowed modules that it is bound to, which cannot keep their own.
+    panic_record: OnceLock<Arc<SharedPage>>,
 }
 
 #[derive(Debug)]
@@ -124,7 +126,8 @@ impl Heap {
     /// is of another layout version than this crate.
     pub fn bind(&self, module: &Module) -> Result<()> {
         self.device.expect_same(module.device(), "the heap and the module")?;
-        module.set_default_heap(self.handle())
+        module.set_default_heap(self.handle())?;
+        module.borrow_panic_record(&self.panic_record)
     }
 
     /// Launches a kernel on the default stream, and then does as [`Self::synchronize`].
@@ -250,7 +253,10 @@ impl Heap {
             // SAFETY: the caller names memory of this heap. The driver copies whatever is there.
             return unsafe { self.device.read(address as u64, count) };
         }
-        // SAFETY: the caller names words of this heap, which other threads access only atomically.
+        if self.contains(address as u64) {
+            return observe_words(address as u64, count);
+        }
+        // SAFETY: the caller names metadata of this heap, which other threads access only atomically.
         let words = unsafe {
             std::slice::from_raw_parts(host_pointer(address as u64).cast::<AtomicU64>(), count)
         };
@@ -266,7 +272,7 @@ impl Drop for Heap {
             // Kernels may still be using all of this, and the system is about to free it.
             let memory = mem::replace(&mut self.memory, Memory::Fixed { _allocation: None });
             let shared = (self.image.clone(), self.mailbox.clone(), self.journal.clone());
-            return mem::forget((memory, shared, self.quarantine.take()));
+            return mem::forget((memory, shared, self.quarantine.take(), self.panic_record.take()));
         }
         // Before the fields go, because a kernel may still be waiting for the growth thread. An
         // error means that a kernel faulted, and then none is running.

@@ -26,6 +26,25 @@ pub enum Error {
         /// What it wrote to standard error.
         log: String,
     },
+    /// The crate uses an operation that cannot be compiled correctly for the GPU.
+    #[error("`{function}` uses an operation that the GPU lacks: {operation}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// The instruction, in LLVM's notation.
+        operation: String,
+        /// The symbol of the function that has it.
+        function: String,
+    },
+    /// The crate needs rustc's LLVM library, and that is missing or failed.
+    #[error(
+        "float `%` and casts between floats and 128-bit integers need rustc's LLVM library \
+         (`libm::fmod` does not): {cause}"
+    )]
+    #[non_exhaustive]
+    Llvm {
+        /// What went wrong.
+        cause: String,
+    },
     /// A file could not be read or written, or a program could not be started.
     #[error("{path}: {source}")]
     #[non_exhaustive]

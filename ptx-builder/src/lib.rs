@@ -10,10 +10,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod builtins;
+mod assemble;
 mod error;
 mod linkage;
+mod llvm;
 mod registers;
+mod repair;
 mod toolchain;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -21,9 +23,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+pub use assemble::assemble;
 pub use error::Error;
 use error::{at, run};
 pub use registers::{limit_kernel_registers, limit_library_registers};
+use repair::operations;
 use toolchain::{TARGET, Toolchain};
 
 /// One crate to compile for sm_75 and every later GPU.
@@ -76,22 +80,34 @@ impl PtxBuilder {
         let mut hasher = DefaultHasher::new();
         (&crate_dir, &self.features).hash(&mut hasher);
         let target_dir = work_dir.join(format!("{:016x}", hasher.finish()));
-        let raw_ptx = target_dir.join("module.ptx");
-
-        let mut cargo = device_cargo(&sysroot, &crate_dir);
-        cargo
-            .args(["rustc", "--lib", "--release", "--crate-type=staticlib"])
-            .args(["--target", TARGET, "--features", &self.features.join(",")])
-            .arg("--manifest-path")
-            .arg(&manifest)
-            .arg("--target-dir")
-            .arg(&target_dir)
-            .args(["--", &format!("--emit=asm={}", raw_ptx.display())]);
-        run(&mut cargo)?;
-
+        let (ptx_file, ir_file) = (target_dir.join("module.ptx"), target_dir.join("module.ll"));
+        let compile = |outputs: &[(&str, &Path)]| {
+            let emit = |(kind, file): &(&str, &Path)| format!("--emit={kind}={}", file.display());
+            run(device_cargo(&sysroot, &crate_dir)
+                .args(["rustc", "--lib", "--release", "--crate-type=staticlib"])
+                .args(["--target", TARGET, "--features", &self.features.join(",")])
+                .arg("--manifest-path")
+                .arg(&manifest)
+                .arg("--target-dir")
+                .arg(&target_dir)
+                .args(["--", &format!("-Cllvm-args={}", repair::LLVM_OPTION)])
+                .args(outputs.iter().map(emit)))
+        };
+        let compiled = match compile(&[("llvm-ir", &ir_file), ("asm", &ptx_file)]) {
+            // LLVM may have stopped at an operation that we can supply.
+            Err(error) if error.to_string().contains("LLVM ERROR") => {
+                compile(&[("llvm-ir", &ir_file)]).and(Ok(Err(error)))
+            }
+            other => other.map(Ok),
+        }?;
         watch_sources(&target_dir.join(TARGET).join("release"))?;
-        let ptx = fs::read_to_string(&raw_ptx).map_err(at(&raw_ptx))?;
-        let ptx = builtins::define_memcmp(linkage::hide_rust_symbols(&ptx));
+
+        let ir = fs::read_to_string(&ir_file).map_err(at(&ir_file))?;
+        let ptx = match operations::replace_with_calls(&ir)? {
+            Some(ir) => toolchain.compile_ir(&ir, operations::ARITHMETIC, &sysroot, &target_dir)?,
+            None => compiled.and_then(|_| fs::read_to_string(&ptx_file).map_err(at(&ptx_file)))?,
+        };
+        let ptx = repair::mend_ptx(&linkage::hide_rust_symbols(&ptx));
         Ok(limit_kernel_registers(&ptx, self.max_registers))
     }
 }

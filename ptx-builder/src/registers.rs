@@ -41,6 +41,11 @@ pub fn limit_kernel_registers(ptx: &str, registers: u32) -> String {
     })
 }
 
+/// The fewest registers that a kernel is held to, and so the most that a shared function may take.
+pub(crate) fn lowest_limit(ptx: &str) -> Option<u32> {
+    ptx.lines().filter_map(|line| line.strip_prefix(".maxnreg ")?.trim().parse().ok()).min()
+}
+
 /// A function with a body.
 struct Definition<'a> {
     name: &'a str,

@@ -3,12 +3,13 @@
 //! rustc is called directly, because Cargo's `-Zbuild-std` needs the network, reads the source
 //! only from rustc's own folder, and repeats the work for every target folder.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use crate::error::{Error, at, run};
+use crate::llvm;
 
 pub(crate) const TARGET: &str = "nvptx64-nvidia-cuda";
 
@@ -31,8 +32,7 @@ impl Toolchain {
         let rustc = env::var_os("RUSTC").unwrap_or_else(|| "rustc".into());
         let library = match env::var_os("WARPSLAB_RUST_SRC") {
             Some(library) => PathBuf::from(library),
-            None => Path::new(&run(Command::new(&rustc).arg("--print=sysroot"))?)
-                .join("lib/rustlib/src/rust/library"),
+            None => host_sysroot(&rustc)?.join("lib/rustlib/src/rust/library"),
         };
         if !library.join("core/src/lib.rs").is_file() {
             return Err(Error::NoRustSrc(library));
@@ -68,6 +68,31 @@ impl Toolchain {
         Ok(sysroot)
     }
 
+    /// The PTX of `ir` together with the functions in the Rust source `support`.
+    pub(crate) fn compile_ir(
+        &self,
+        ir: &str,
+        support: &str,
+        sysroot: &Path,
+        work_dir: &Path,
+    ) -> Result<String, Error> {
+        let (source, support_ir) = (work_dir.join("support.rs"), work_dir.join("support.ll"));
+        fs::write(&source, format!("#![no_std]\n{support}")).map_err(at(&source))?;
+        let mut rustc = self.compile_library("support", &source, sysroot);
+        run(rustc.arg("--emit=llvm-ir").arg("-o").arg(&support_ir))?;
+        let support = fs::read_to_string(&support_ir).map_err(at(&support_ir))?;
+
+        // A rustc from rustup has LLVM beside it. Any other reaches it through its driver library.
+        let folder = host_sysroot(&self.rustc)?.join("lib");
+        let files: Vec<_> = fs::read_dir(&folder).map_err(at(&folder))?.flatten().collect();
+        let library = ["libLLVM.so.", "librustc_driver-"].iter().find_map(|prefix| {
+            files.iter().find(|file| file.file_name().to_string_lossy().starts_with(prefix))
+        });
+        let library = library.ok_or_else(|| format!("it is not in {}", folder.display()).into());
+        (library.and_then(|library| llvm::compile(&library.path(), [ir, &support])))
+            .map_err(|cause| Error::Llvm { cause: cause.to_string() })
+    }
+
     fn compile_library(&self, name: &str, root: &Path, sysroot: &Path) -> Command {
         let mut rustc = Command::new(&self.rustc);
         rustc
@@ -82,4 +107,8 @@ impl Toolchain {
             .arg(format!("--remap-path-prefix={}=library", self.library.display()));
         rustc
     }
+}
+
+fn host_sysroot(rustc: &OsStr) -> Result<PathBuf, Error> {
+    run(Command::new(rustc).arg("--print=sysroot")).map(PathBuf::from)
 }

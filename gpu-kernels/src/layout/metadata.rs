@@ -146,7 +146,8 @@ impl Address {
 /// A heap's handle, from which all its addresses follow without a load.
 ///
 /// Bits 0 to 4 hold the logarithm of the slab size, and bits 5 to 9 that of the slab count rounded
-/// up. Bit 10 marks a checked heap. Bits 12 to 56 are the slabs' base address, and the top seven
+/// up. Bit 10 marks a checked heap, and bit 11 a call whose null is no failure.
+/// Bits 12 to 56 are the slabs' base address, and the top seven
 /// the [`LAYOUT_VERSION`]. A handle with the base 0 has no slabs and no metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -154,6 +155,7 @@ pub struct Layout(pub u64);
 
 impl Layout {
     const CHECKED: u32 = 1 << 10;
+    const OPTIONAL: u32 = 1 << 11;
     /// Where a handle holds its version.
     pub const VERSION_SHIFT: u32 = 57;
     const VERSION: u64 = u64::MAX << Self::VERSION_SHIFT;
@@ -190,6 +192,18 @@ impl Layout {
         Self(
             self.0 & !u64::from(Self::CHECKED) | u64::from(if checked { Self::CHECKED } else { 0 }),
         )
+    }
+
+    /// The same heap, for a request that its caller can do without.
+    #[inline(always)]
+    pub fn optional(self) -> Self {
+        Self(self.0 | u64::from(Self::OPTIONAL))
+    }
+
+    /// Whether a null through this handle goes unrecorded.
+    #[inline(always)]
+    pub fn is_optional(self) -> bool {
+        self.0 as u32 & Self::OPTIONAL != 0
     }
 
     /// The address of the first slab.

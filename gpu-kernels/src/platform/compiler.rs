@@ -46,21 +46,26 @@ macro_rules! serve_collections {
         #[global_allocator]
         static GLOBAL: Global = Global;
 
+        // Never inlined: a copy of the allocator at every `push` takes minutes to assemble.
         // SAFETY: every call goes to one heap's own implementation, with the caller's promises.
         #[allow(unsafe_op_in_unsafe_fn)]
         unsafe impl GlobalAlloc for Global {
+            #[inline(never)]
             unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
                 $heap.alloc(layout)
             }
 
+            #[inline(never)]
             unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
                 $heap.alloc_zeroed(layout)
             }
 
+            #[inline(never)]
             unsafe fn dealloc(&self, chunk: *mut u8, layout: Layout) {
                 $heap.dealloc(chunk, layout)
             }
 
+            #[inline(never)]
             unsafe fn realloc(&self, chunk: *mut u8, layout: Layout, size: usize) -> *mut u8 {
                 GlobalAlloc::realloc(&$heap, chunk, layout, size)
             }

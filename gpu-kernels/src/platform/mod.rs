@@ -17,6 +17,12 @@ pub(crate) mod kernel;
 #[cfg(target_arch = "nvptx64")]
 mod ptx;
 
+#[cfg(all(target_arch = "nvptx64", feature = "panic-handler"))]
+#[cfg(not(any(feature = "c-abi", feature = "kernels")))]
+mod panic;
+pub mod panic_record;
+pub(crate) mod space;
+
 #[cfg(not(target_arch = "nvptx64"))]
 pub use cpu::Cpu as Native;
 #[cfg(target_arch = "nvptx64")]

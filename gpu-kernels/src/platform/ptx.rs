@@ -305,7 +305,8 @@ pub(crate) fn default_heap() -> u64 {
     handle
 }
 
-#[cfg(feature = "panic-handler")]
+// The linkable library and the host crate's kernels stay free of formatting code.
+#[cfg(all(feature = "panic-handler", any(feature = "c-abi", feature = "kernels")))]
 #[panic_handler]
 fn trap(_: &core::panic::PanicInfo) -> ! {
     Ptx::trap()

@@ -11,7 +11,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::word::Word;
-use crate::platform::{Native, Platform};
+use crate::platform::{Native, Platform, space::is_thread_private};
 
 const INDEX_BITS: u32 = 20;
 
@@ -124,8 +124,8 @@ fn link<P: Platform>(nodes: &(impl Nodes<P> + ?Sized), list: Word<P>, node: u32)
 
 /// A lock-free stack of up to `CAPACITY` values, for CPU or GPU threads.
 ///
-/// It holds no pointers, so the host can build one and copy it to the device. There it must lie
-/// in global memory, as a `static` or a chunk does.
+/// It holds no pointers, so the host can build one and copy it to the device. There it may be
+/// a local variable or lie in global memory, as a `static` or a chunk does, but not in shared memory.
 ///
 /// ```
 /// let stack = warpslab_device::Stack::<u32, 1>::new();
@@ -177,13 +177,42 @@ impl<T: Copy, const CAPACITY: usize> Stack<T, CAPACITY> {
     /// A push or pop in progress occupies one place, so the stack can be full a little early.
     #[inline]
     pub fn push(&self, value: T) -> Result<(), T> {
-        Inline(self).push(value)
+        if !is_thread_private(&raw const *self as usize) {
+            return Inline(self).push(value);
+        }
+        // SAFETY: no other thread can reach the stack, so a node off the vacant list is ours.
+        unsafe {
+            let Some(node) = self.move_top(&self.vacant, &self.filled) else { return Err(value) };
+            Inline(self).write(node, value);
+        }
+        Ok(())
     }
 
     /// Removes the value whose push finished last.
     #[inline]
     pub fn pop(&self) -> Option<T> {
-        Inline(self).pop()
+        if !is_thread_private(&raw const *self as usize) {
+            return Inline(self).pop();
+        }
+        // SAFETY: no other thread can reach the stack, so the node keeps its value until we read it.
+        unsafe { self.move_top(&self.filled, &self.vacant).map(|node| Inline(self).read(node)) }
+    }
+
+    /// Moves a node between the lists without atomics, which a GPU thread's own memory lacks.
+    ///
+    /// # Safety
+    /// The lists are this stack's, and no other thread uses it.
+    unsafe fn move_top(&self, from: &UnsafeCell<u64>, to: &UnsafeCell<u64>) -> Option<u32> {
+        // SAFETY: the caller's promise makes these the only references, to three separate fields.
+        let (from, to, links) =
+            unsafe { (&mut *from.get(), &mut *to.get(), &mut *self.links.get()) };
+        let node = Head(*from).index();
+        // `END` lies beyond every capacity.
+        let link = links.get_mut(node as usize)?;
+        *from = Head(*from).then(*link as u32).0;
+        *link = Head(*to).index().into();
+        *to = Head(*to).then(node).0;
+        Some(node)
     }
 }
 

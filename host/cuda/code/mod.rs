@@ -3,9 +3,10 @@
 mod cubin;
 #[cfg(feature = "c-api")]
 pub(crate) mod fatbin;
+pub(crate) mod kernels;
 #[cfg(feature = "c-api")]
 pub(crate) mod loaded;
-pub(crate) mod ptx;
+mod ptx;
 pub(crate) mod version;
 
 pub(crate) use cubin::Cubin;

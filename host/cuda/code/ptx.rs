@@ -2,13 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-/// Whether it recurses or calls through pointers, so that CUDA cannot size its kernels' stacks.
-pub(crate) fn hides_callees(ptx: &str) -> bool {
-    ptx.contains(".callprototype") || ptx.contains(".calltargets") || has_cycle(calls(ptx))
-}
-
 /// Each function that makes calls, with its callees.
-fn calls(ptx: &str) -> HashMap<&str, HashSet<&str>> {
+pub(super) fn calls(ptx: &str) -> HashMap<&str, HashSet<&str>> {
     enum Next {
         Caller,
         Callee,
@@ -38,21 +33,10 @@ fn calls(ptx: &str) -> HashMap<&str, HashSet<&str>> {
     graph
 }
 
-/// Takes away the functions whose callees have all gone. Only a cycle keeps any from going.
-fn has_cycle(mut graph: HashMap<&str, HashSet<&str>>) -> bool {
-    loop {
-        let left: HashSet<_> = graph.keys().copied().collect();
-        graph.retain(|_, callees| !callees.is_disjoint(&left));
-        if graph.len() == left.len() {
-            return !graph.is_empty();
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::{calls, hides_callees};
-    use crate::PTX;
+    use super::calls;
+    use crate::{PTX, cuda::code::kernels::needs};
 
     const TWO_FUNCTIONS: &str = "
         .func (.param .b32 result) odd(.param .b32 n);
@@ -69,13 +53,16 @@ mod tests {
     #[test]
     fn recursion_is_found_through_other_functions() {
         for (next, recurses) in [("vprintf", false), ("even", true), ("odd", true)] {
-            assert_eq!(hides_callees(&TWO_FUNCTIONS.replace("NEXT", next)), recurses, "{next}");
+            let needs = needs(&TWO_FUNCTIONS.replace("NEXT", next));
+            assert_eq!(needs["kernel"].stack_bytes.is_some(), recurses, "{next}");
         }
     }
 
     #[test]
     fn the_allocator_makes_calls_and_hides_none() {
         assert!(calls(PTX).contains_key("warpslab_heap_malloc"));
-        assert!(!hides_callees(PTX));
+        let calls = ["malloc", "free", "calloc", "realloc"].map(|f| format!("call warpslab_{f};"));
+        let ptx = format!("{PTX}\n.entry kernel() {{ {} }}", calls.concat());
+        assert_eq!(needs(&ptx)["kernel"].stack_bytes, None);
     }
 }

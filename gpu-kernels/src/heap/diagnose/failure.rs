@@ -23,7 +23,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline(never)]
     pub(in crate::heap) fn record_failure(self, size: usize, lanes: u32) {
         // A checked heap has its quarantine left to try, and then records the failure itself.
-        if self.layout().base() == 0 || self.layout().is_checked() {
+        if self.layout().base() == 0 || self.layout().is_checked() || self.layout().is_optional() {
             return;
         }
         let before = self.metadata.control(Control::Failures).add(lanes.into(), Relaxed);
@@ -43,7 +43,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     pub(super) fn count_failed_bytes(self, bytes: usize, lanes: u32) {
         // Requests that no heap could serve say nothing of the size to try.
-        if bytes <= MAX_SLABS as usize * MAX_SLAB_BYTES {
+        if bytes <= MAX_SLABS as usize * MAX_SLAB_BYTES && !self.layout().is_optional() {
             let grains = (bytes as u64).div_ceil(GRAIN_BYTES) * u64::from(lanes);
             self.metadata.control(Control::FailedGrains).count(grains);
         }
