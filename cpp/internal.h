@@ -13,8 +13,9 @@ namespace warpslab_internal {
 
 // What a binary's machine code shows, or must be assumed where it cannot be read.
 enum Facts : uint32_t {
-  kNeedsStack = 1 << 0,     // a kernel whose stack CUDA cannot size calls the allocator
-  kCallsCudasHeap = 1 << 1  // a kernel calls CUDA's own malloc
+  kNeedsStack = 1 << 0,      // a kernel whose stack CUDA cannot size calls the allocator
+  kCallsCudasHeap = 1 << 1,  // a kernel calls CUDA's own malloc
+  kUnderSanitizer = 1 << 2   // compute-sanitizer runs the process
 };
 
 struct Binary {
@@ -47,6 +48,9 @@ bool warpslab_internal_heap_for(const void* binary, CUctx_st* context, uint64_t 
 void warpslab_internal_context_ends(CUctx_st* context);
 void warpslab_internal_primary_context_ends(int32_t device);
 void warpslab_internal_end_lost_heaps();
+
+// Before cudaDeviceReset, which ends the primary context unless another is current.
+void warpslab_internal_runtime_resets(int32_t device);
 
 // Returns the heaps' unused memory to the driver. False if there was none.
 bool warpslab_internal_give_back();

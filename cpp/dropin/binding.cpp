@@ -121,10 +121,11 @@ void prepare_context_of(cudaStream_t stream) {
   if (!registered().linked_kernels) return;
 
   CUcontext context = context_of(stream);
-  // This has the runtime start its context. compute-sanitizer would report a question about none.
+  // compute-sanitizer would report a question about a context that is not live.
+  uint64_t id = context || !(this_binary().facts & kUnderSanitizer) ? id_of(context) : 0;
+  // Asking for a limit has the runtime start its context.
   size_t unused;
-  if (!context && __real_cudaDeviceGetLimit(&unused, cudaLimitStackSize)) return;
-  uint64_t id = id_of(context);
+  if (!id && !context && !__real_cudaDeviceGetLimit(&unused, cudaLimitStackSize)) id = id_of(nullptr);
   if (!id) return;
 
   thread_local uint64_t last_id = 0, last_epoch = 0;

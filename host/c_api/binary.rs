@@ -25,6 +25,7 @@ use crate::{
 
 const NEEDS_STACK: u32 = 1 << 0;
 const CALLS_CUDAS_HEAP: u32 = 1 << 1;
+const UNDER_SANITIZER: u32 = 1 << 2;
 
 #[derive(Clone)]
 pub(super) struct Binary {
@@ -118,6 +119,7 @@ unsafe extern "C" fn warpslab_internal_announce(key: *const c_void, version: u32
             stack::note_code_that_needs_a_share();
         }
         facts |= if binary.code.calls_cudas_heap { CALLS_CUDAS_HEAP } else { 0 };
+        facts |= if Tool::current() == Some(Tool::Sanitizer) { UNDER_SANITIZER } else { 0 };
         announced().insert(key.addr(), binary);
         Ok(())
     });

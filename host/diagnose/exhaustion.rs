@@ -44,6 +44,9 @@ pub struct Exhaustion {
     limit_source: LimitSource,
     #[serde(skip)]
     tool: Option<Tool>,
+    /// The most that the heap could have had: its limit, or less if the device is full.
+    #[serde(skip)]
+    attainable_bytes: u64,
 }
 
 /// Why a request got null.
@@ -74,6 +77,8 @@ pub enum FailureCause {
 pub(super) struct SeenFailures {
     tally: Tally,
     report: Option<Exhaustion>,
+    /// Whether the program has had a report.
+    was_told: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,10 +92,12 @@ impl Heap {
     /// This works after a kernel has faulted, too.
     pub fn exhaustion(&self) -> Option<Exhaustion> {
         let at_rest = self.device().synchronize().and_then(|()| self.take_in_failures());
-        match at_rest {
+        let report = match at_rest {
             Ok(()) => self.journal().failures().report.clone(),
             Err(_) => self.exhaustion_without_waiting(),
-        }
+        };
+        self.journal().failures().was_told |= report.is_some();
+        report
     }
 
     /// The same from what kernels have told the host so far, so the count may be too low.
@@ -98,6 +105,14 @@ impl Heap {
         let seen = self.journal().failures();
         let unseen = self.logged_failures(&seen);
         [seen.report.clone(), unseen].into_iter().flatten().reduce(Exhaustion::followed_by)
+    }
+
+    /// Nulls that no limit of the program's explains, and that it has not asked about.
+    pub(crate) fn unexplained_exhaustion(&self) -> Option<Exhaustion> {
+        let was_told = self.journal().failures().was_told;
+        self.exhaustion_without_waiting().filter(|report| {
+            !was_told && matches!(report.cause, FailureCause::HostSilent | FailureCause::UnderTool)
+        })
     }
 
     /// Adds to a kernel's fault the failures or misuses since the last launch that ended well.
@@ -176,6 +191,7 @@ impl Heap {
         let (limit_bytes, committed_bytes) = (self.limit(), self.committed_bytes());
         // After a fault the driver answers nothing, so the figure from the heap's creation serves.
         let room = self.device().facts().map(|facts| facts.free_bytes + committed_bytes);
+        let room = room.unwrap_or(self.journal().room_at_creation);
         let demand = Demand { limit_bytes, failures, refused, first_size, mean_chunk_bytes };
         Some(Exhaustion {
             failures,
@@ -184,12 +200,14 @@ impl Heap {
             first_thread: Thread::of(Caller { block, thread }),
             cause,
             limit_bytes,
-            committed_bytes,
-            suggested_bytes: demand
-                .suggestion(room.unwrap_or(self.journal().room_at_creation))
-                .filter(|_| cause.is_cured_by_size()),
+            // The heap may have given memory back since.
+            committed_bytes: (self.bytes_at_denial())
+                .filter(|_| cause == FailureCause::DeviceFull)
+                .unwrap_or(committed_bytes),
+            suggested_bytes: demand.suggestion(room).filter(|_| cause.is_cured_by_size()),
             limit_source: self.limit_source,
             tool: self.tool,
+            attainable_bytes: limit_bytes.min(room - room / 16),
         })
     }
 }
@@ -288,8 +306,8 @@ impl fmt::Display for Exhaustion {
             FailureCause::Stalled => ", while a stalled thread held the room. It may be retried.",
         })?;
         if let Some(tool) = self.tool.filter(|_| *cause == FailureCause::UnderTool) {
-            let more = (2 * (self.committed_bytes + first_size)).min(self.limit_bytes / 10 * 9);
-            let more = if more > self.committed_bytes { more } else { self.limit_bytes };
+            let more = self.committed_bytes.saturating_add(*first_size).saturating_mul(2);
+            let more = more.min(self.attainable_bytes);
             return write!(f, "{tool}. Commit more beforehand: try WARPSLAB_RESERVE_BYTES={more}.");
         }
         match self.suggested_bytes {

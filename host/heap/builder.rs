@@ -9,7 +9,7 @@ use warpslab_device::internals::{
 
 use super::{
     Heap, Memory, exit,
-    granules::Granules,
+    granules::{Granules, LARGEST_GRANULE_BYTES},
     growth::{Growth, lock},
     image::Image,
     service::ServedHeap,
@@ -30,6 +30,8 @@ const SMALLEST_LIMIT: u64 = 64 << 10;
 const LARGEST_LIMIT: u64 = MAX_SLABS as u64 * MAX_SLAB_BYTES as u64;
 /// A growing heap starts with at most this, or an eighth of its limit.
 const INITIAL_BYTES: u64 = 16 << 20;
+/// But where its metadata takes most of that, it gets this much of slabs besides.
+const LEAST_INITIAL_SLAB_BYTES: u64 = 8 << 20;
 const DEFAULT_GROWTH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAILBOX_WORDS: usize = 512;
 /// Under a tool a heap starts with a quarter of the free memory, up to this. ncu copies it for each
@@ -55,6 +57,8 @@ pub struct HeapBuilder {
     limit: Option<u64>,
     limit_source: LimitSource,
     reserve: Option<u64>,
+    /// Bytes of slabs to commit at once, if the device has them.
+    hoped_for: u64,
     cache_cap: Option<u64>,
     fixed: bool,
     growth_timeout: Duration,
@@ -84,6 +88,7 @@ impl HeapBuilder {
             limit: settings.heap_bytes,
             limit_source: LimitSource::Environment,
             reserve: None,
+            hoped_for: 0,
             cache_cap: settings.cache_cap_bytes,
             fixed: settings.fixed,
             growth_timeout: settings.growth_timeout.unwrap_or(DEFAULT_GROWTH_TIMEOUT),
@@ -114,9 +119,16 @@ impl HeapBuilder {
         self
     }
 
+    /// Makes `bytes` of slabs part of the reserve, if the device has room for them.
+    #[cfg(feature = "c-api")]
+    pub(crate) fn hope_for(mut self, bytes: u64) -> Self {
+        self.hoped_for = bytes;
+        self
+    }
+
     /// What a growing heap commits at once, metadata included, and keeps until a trim. Kernels get
-    /// that much without waiting for the host. The default is `WARPSLAB_RESERVE_BYTES`, or else at
-    /// most 16 MiB.
+    /// that much without waiting for the host. The default is `WARPSLAB_RESERVE_BYTES`, or else about
+    /// 16 MiB.
     pub fn reserve(mut self, bytes: u64) -> Self {
         self.reserve = Some(bytes);
         self
@@ -189,17 +201,28 @@ impl HeapBuilder {
         let range = AddressRange::reserve(&self.device, limit, MAX_SLAB_BYTES as u64)?;
         let placement = Placement::within(range.start(), limit)?;
         let mut granules = Granules::new(range, placement.geometry, placement.base);
-        granules.commit_start(INITIAL_BYTES.min(limit / 8))?;
+        let initial = INITIAL_BYTES.max(granules.least_bytes() + LEAST_INITIAL_SLAB_BYTES);
+        granules.commit_start(initial.min(limit / 8))?;
         // The variable is for every heap of the process, the small ones too.
         let reserve = self.reserve.or(Settings::get().reserve_bytes.map(|bytes| bytes.min(limit)));
         if let Some(bytes) = reserve {
             facts.expect_room("the heap's reserve", bytes)?;
             granules.commit_total(bytes)?;
         }
+        let hoped_for = self
+            .hoped_for
+            .saturating_add(limit - placement.geometry.all_slabs_bytes() as u64)
+            .min(limit);
+        // Rounding up to a granule may be what does not fit. `Heap::promise` tells of a shortfall.
+        if self.hoped_for != 0 && hoped_for <= facts.free_bytes {
+            let nearly = hoped_for.saturating_sub(LARGEST_GRANULE_BYTES);
+            let _ = granules.commit_total(hoped_for).or_else(|_| granules.commit_total(nearly));
+        }
         let reserved_bytes = granules.committed_bytes();
         let tool = Tool::current().filter(|_| self.device.is_gpu());
-        if tool.is_some() && Settings::get().reserve_bytes.is_none() {
-            granules.commit_total((facts.free_bytes / 4).min(MOST_BYTES_UNDER_A_TOOL))?;
+        if tool.is_some() {
+            let default = (facts.free_bytes / 4).min(MOST_BYTES_UNDER_A_TOOL);
+            granules.commit_total(Settings::get().reserve_bytes.unwrap_or(default))?;
         }
         self.assemble(placement, Source::Growing { granules, reserved_bytes, tool })
     }

@@ -27,12 +27,14 @@ use crate::{
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 /// The longest while kernels are being launched.
 const BUSY_NAP: Duration = Duration::from_micros(500);
-/// Waking costs up to 40 microseconds in a virtual machine, so this takes 0.3% of a core.
-const LONGEST_NAP: Duration = Duration::from_millis(12);
+/// Waking costs up to 40 microseconds in a virtual machine, so this takes a 400th of a core.
+const LONGEST_NAP: Duration = Duration::from_millis(16);
 /// About 500 times what a look at one more mailbox costs, so that many heaps take no more than one.
 const NAP_FOR_EACH_HEAP: Duration = Duration::from_micros(100);
 /// A heap gives memory back once it looks the same twice, this far apart.
 const SAMPLE_PERIOD: Duration = Duration::from_millis(600);
+/// With more heaps to look at, the period grows, so that they cost no more.
+const LOOKS_PER_PERIOD: u32 = 8;
 
 struct Service {
     /// A forked child has the parent's memory, but not its threads.
@@ -71,9 +73,8 @@ impl Service {
         let mut current = SERVICE.load(Acquire);
         loop {
             // SAFETY: a service is never freed.
-            if let Some(service) =
-                unsafe { current.as_ref() }.filter(|s| s.process == process::id())
-            {
+            let service = unsafe { current.as_ref() };
+            if let Some(service) = service.filter(|service| service.process == process::id()) {
                 return service;
             }
             let new = Box::leak(Box::new(Self {
@@ -123,8 +124,10 @@ impl Service {
                 SHORTEST_NAP
             } else if self.saw_launch.swap(false, Relaxed) {
                 (nap + nap / 4).min(BUSY_NAP)
+            } else if nap < BUSY_NAP {
+                nap + nap / 4
             } else {
-                (nap + nap / 4).min(longest)
+                (nap + nap / 2).min(longest)
             };
             asking.into_iter().for_each(|heap| heap.growth.answer());
             self.is_dozing.store(nap > BUSY_NAP, Relaxed);
@@ -133,15 +136,20 @@ impl Service {
     }
 
     fn give_memory_back(&self) {
+        let mut looks = 0;
         while !exit::is_exiting() {
             if lock(&self.heaps).is_empty() {
                 thread::park();
             }
-            thread::sleep(SAMPLE_PERIOD);
+            thread::sleep(SAMPLE_PERIOD * looks.max(LOOKS_PER_PERIOD) / LOOKS_PER_PERIOD);
+            looks = 0;
             // One at a time, and only through the list, since a heap's drop waits for us to let go.
             for heap in (0..).map_while(|index| lock(&self.heaps).get(index).cloned()) {
-                // An error means that a kernel has faulted, which the program will hear of itself.
-                exit::unless_exiting(|| drop(heap.give_back_if_quiet()));
+                if heap.growth.has_surplus() {
+                    looks += 1;
+                    // An error means that a kernel has faulted, which the program will hear of itself.
+                    exit::unless_exiting(|| drop(heap.give_back_if_quiet()));
+                }
             }
         }
     }
@@ -150,7 +158,7 @@ impl Service {
 impl Served {
     fn give_back_if_quiet(&self) -> Result<()> {
         let growth = &self.growth;
-        if !growth.has_surplus() || growth.mailbox.is_forgotten() {
+        if growth.mailbox.is_forgotten() {
             return Ok(());
         }
         Stream::default_on(&growth.device)

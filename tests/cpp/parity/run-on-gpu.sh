@@ -10,8 +10,8 @@ plain=(env)
 sanitizer=(compute-sanitizer --leak-check full --error-exitcode 1)
 checked=(env WARPSLAB_CHECKED=1 "${sanitizer[@]}")
 debugger=(cuda-gdb --quiet --batch --return-child-result -ex run --args)
-# This section takes several passes, so each kernel is replayed.
-profiler=(ncu --clock-control none --section SpeedOfLight)
+# This section takes several passes, so kernels are replayed. Those that allocate come first.
+profiler=(ncu --clock-control none --section SpeedOfLight --launch-count 3)
 
 # results TOOL HEAP PROGRAM [ARGUMENT...]
 results() {
@@ -19,7 +19,7 @@ results() {
     local output size=()
     [[ $2 == ours ]] || size=(HEAP_BYTES=$((512 << 20)))
     output=$(env "${size[@]}" timeout 60 "${tool[@]}" "$2/$3" "${@:4}" 2>&1) || die "on $2, status $?: $(tail -n 30 <<<"$output")"
-    [[ $1 != checked || $2 != ours || $output == *"0 misuses, 0 leaked chunks"* ]] || die "no clean check in: $output"
+    [[ $1 != checked || $output == *"0 misuses, 0 leaked chunks"* ]] || die "no clean check in: $output"
     [[ $1 != profiler || $output == *passes* ]] || die "nothing was replayed on $2: $output"
     grep '^= ' <<<"$output" || die "no result on $2: $output"
 }
@@ -27,7 +27,7 @@ results() {
 # same TOOL PROGRAM [ARGUMENT...]
 same() {
     local cudas ours
-    cudas=$(results "$1" cudas "${@:2}") && ours=$(results "$1" ours "${@:2}") || return
+    cudas=$(results "${1/checked/plain}" cudas "${@:2}") && ours=$(results "$1" ours "${@:2}") || return
     [[ $cudas == "$ours" ]] || die "CUDA's heap gave"$'\n'"$cudas"$'\n'"and ours"$'\n'"$ours"
 }
 
@@ -39,17 +39,28 @@ names() {
     [[ $output == *"$2"* ]] || die "no '$2' in: $output"
 }
 
-for heap in cudas ours; do echo "cost on $heap: $(timeout 60 $heap/cost)"; done
-for case in $(ours/sharing); do
+for heap in cudas ours; do
+    echo -n "cost on $heap: "
+    timeout 60 $heap/cost
+done
+sharing=$(ours/sharing)
+life_cycle=$(ours/life_cycle)
+for case in $sharing; do
     check same plain sharing "$case"
     wait_for_checks
 done
 
-for tool in profiler debugger sanitizer checked plain; do
+# Beside other processes, ncu takes many times as long.
+for program in algorithms structures modules; do check same profiler $program; done
+wait_for_checks
+
+for tool in debugger sanitizer plain; do
     for program in algorithms structures modules; do check same $tool $program; done
 done
+# Without the reset, `structures` meets the crash in the tool that docs/tools.md describes.
+for program in algorithms modules; do check same checked $program; done
 for tool in sanitizer checked; do check same $tool structures reset; done
-for case in $(ours/life_cycle); do check same plain life_cycle "$case"; done
+for case in $life_cycle; do check same plain life_cycle "$case"; done
 
 check names sanitizer "Invalid __global__ write" bugs write-past
 check names sanitizer "Invalid __global__ read" bugs read-past
