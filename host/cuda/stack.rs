@@ -104,6 +104,12 @@ pub(crate) fn say_it_failed(error: &Error) {
 /// As [`reserve`], for a need that is only an estimate.
 pub(crate) fn reserve_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
     WAS_ESTIMATED.store(true, Relaxed);
+    let _entered = context.enter()?;
+    if current_limit()? < frame_bytes + DEFAULT_BYTES + SHARE_BYTES {
+        // The change waits for running kernels too, but might lock out their growth.
+        // SAFETY: takes no arguments.
+        unsafe { driver::cuCtxSynchronize() }?;
+    }
     reserve(context, frame_bytes)
 }
 

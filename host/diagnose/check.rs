@@ -52,7 +52,8 @@ pub struct Leak {
 
 impl Heap {
     /// Waits for the GPU and lists the live chunks, and on a checked heap the misuses too. That
-    /// copies the slabs in use to the host. No other thread may be using the heap.
+    /// copies the slabs in use to the host. The answer is reliable only while no other
+    /// thread is using the heap.
     pub fn check(&self) -> Result<CheckReport> {
         let snapshot = self.snapshot()?;
         self.take_in_misuses()?;

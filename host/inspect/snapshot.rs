@@ -33,7 +33,8 @@ pub struct Snapshot<'heap> {
 
 impl Heap {
     /// Waits for the GPU and checks that the metadata agrees with itself: counts with bitmaps, and
-    /// every slab in exactly one place. No other thread may be using the heap.
+    /// every slab in exactly one place. The answer is reliable only while no other
+    /// thread is using the heap.
     pub fn validate(&self) -> Result<()> {
         let snapshot = self.snapshot()?;
         let (geometry, base) = (snapshot.geometry, snapshot.layout.base());

@@ -47,16 +47,16 @@ pub(crate) fn lowest_limit(ptx: &str) -> Option<u32> {
 }
 
 /// A function with a body.
-struct Definition<'a> {
-    name: &'a str,
+pub(crate) struct Definition<'a> {
+    pub name: &'a str,
     is_kernel: bool,
-    header: &'a str,
+    pub header: &'a str,
     /// The offset of the body's opening brace.
-    body_start: usize,
-    body: &'a str,
+    pub body_start: usize,
+    pub body: &'a str,
 }
 
-fn definitions(ptx: &str) -> Vec<Definition<'_>> {
+pub(crate) fn definitions(ptx: &str) -> Vec<Definition<'_>> {
     let mut starts = Vec::new();
     let mut offset = 0;
     for line in ptx.split_inclusive('\n') {
