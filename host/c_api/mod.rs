@@ -8,6 +8,7 @@
 
 mod binary;
 mod dropin;
+mod gather;
 mod inspect;
 mod options;
 mod sized;

@@ -321,6 +321,7 @@ impl HeapBuilder {
             mailbox,
             journal: Arc::new(journal),
             quarantine,
+            gatherer: Default::default(),
             panic_record: Default::default(),
         })
     }

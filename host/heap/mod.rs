@@ -50,6 +50,7 @@ use crate::{
     device::{Device, DeviceBuffer, host_pointer, observe::observe_words, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
     error::{Error, Result},
+    gather::Gatherer,
     tool::Tool,
 };
 
@@ -72,6 +73,7 @@ pub struct Heap {
     journal: Arc<Journal>,
     /// Only a checked heap has one.
     quarantine: Option<QuarantineList>,
+    gatherer: Gatherer,
     /// For the borrowed modules that it is bound to, which cannot keep their own.
     panic_record: OnceLock<Arc<SharedPage>>,
 }
@@ -223,6 +225,10 @@ impl Heap {
         self.quarantine.as_ref().map_or(Ok(Vec::new()), QuarantineList::chunks)
     }
 
+    pub(crate) fn gatherer(&self) -> &Gatherer {
+        &self.gatherer
+    }
+
     pub(crate) fn journal(&self) -> &Journal {
         &self.journal
     }
@@ -275,7 +281,17 @@ impl Drop for Heap {
             // Kernels may still be using all of this, and the system is about to free it.
             let memory = mem::replace(&mut self.memory, Memory::Fixed { _allocation: None });
             let shared = (self.image.clone(), self.mailbox.clone(), self.journal.clone());
-            return mem::forget((memory, shared, self.quarantine.take(), self.panic_record.take()));
+            return mem::forget((
+                memory,
+                shared,
+                self.quarantine.take(),
+                self.panic_record.take(),
+                mem::take(&mut self.gatherer),
+            ));
+        }
+        if self.mailbox.is_forgotten() {
+            // Its module went with the context.
+            mem::forget(mem::take(&mut self.gatherer));
         }
         // Before the fields go, because a kernel may still be waiting for the growth thread. An
         // error means that a kernel faulted, and then none is running.

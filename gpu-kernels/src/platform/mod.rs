@@ -12,13 +12,16 @@ pub const LAYOUT_VERSION: u32 = 2;
 pub(crate) mod compiler;
 #[cfg(not(target_arch = "nvptx64"))]
 mod cpu;
+#[cfg(any(feature = "gather", all(feature = "kernels", target_arch = "nvptx64")))]
+#[cfg_attr(not(feature = "gather"), allow(unused))]
+pub(crate) mod grid;
 #[cfg(feature = "kernels")]
 pub(crate) mod kernel;
 #[cfg(target_arch = "nvptx64")]
 mod ptx;
 
 #[cfg(all(target_arch = "nvptx64", feature = "panic-handler"))]
-#[cfg(not(any(feature = "c-abi", feature = "kernels")))]
+#[cfg(not(any(feature = "c-abi", feature = "gather", feature = "kernels")))]
 mod panic;
 pub mod panic_record;
 pub(crate) mod space;

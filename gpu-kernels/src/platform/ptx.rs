@@ -306,7 +306,10 @@ pub(crate) fn default_heap() -> u64 {
 }
 
 // The linkable library and the host crate's kernels stay free of formatting code.
-#[cfg(all(feature = "panic-handler", any(feature = "c-abi", feature = "kernels")))]
+#[cfg(all(
+    feature = "panic-handler",
+    any(feature = "c-abi", feature = "gather", feature = "kernels")
+))]
 #[panic_handler]
 fn trap(_: &core::panic::PanicInfo) -> ! {
     Ptx::trap()
