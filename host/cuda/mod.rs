@@ -9,5 +9,6 @@ pub(crate) mod driver;
 pub(crate) mod event;
 pub(crate) mod link;
 pub(crate) mod module;
+pub(crate) mod panics;
 pub(crate) mod stack;
 pub(crate) mod stream;

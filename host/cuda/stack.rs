@@ -7,7 +7,10 @@
 use std::{
     collections::BTreeSet,
     ffi::c_uint,
-    sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak},
+    sync::{
+        Arc, Mutex, MutexGuard, Once, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use super::{context::Context, driver};
@@ -23,6 +26,9 @@ const DEFAULT_BYTES: usize = 1024;
 const SHARE_BYTES: usize = 1280;
 
 const STACK_SIZE: c_uint = 0;
+
+/// Relaxed: it only words an error.
+static WAS_ESTIMATED: AtomicBool = AtomicBool::new(false);
 
 struct State {
     /// The limits that we have set, in any context. One that comes back, as when a library restores
@@ -93,6 +99,23 @@ pub(crate) fn say_it_failed(error: &Error) {
              out of stack: {error}"
         ));
     });
+}
+
+/// As [`reserve`], for a need that is only an estimate.
+pub(crate) fn reserve_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
+    WAS_ESTIMATED.store(true, Relaxed);
+    let _entered = context.enter()?;
+    if current_limit()? < frame_bytes + DEFAULT_BYTES + SHARE_BYTES {
+        // The change waits for running kernels too, but might lock out their growth.
+        // SAFETY: takes no arguments.
+        unsafe { driver::cuCtxSynchronize() }?;
+    }
+    reserve(context, frame_bytes)
+}
+
+/// Whether some kernel of this process runs on an estimate.
+pub(crate) fn was_estimated() -> bool {
+    WAS_ESTIMATED.load(Relaxed)
 }
 
 /// Adds the share to a limit that lacks it, and leaves it room for `frame_bytes` and CUDA's default.

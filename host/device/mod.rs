@@ -7,6 +7,7 @@ pub(crate) mod address_range;
 mod buffer;
 pub(crate) mod column;
 mod facts;
+pub(crate) mod observe;
 mod pages;
 pub(crate) mod pool;
 pub(crate) mod shared_page;
@@ -79,6 +80,17 @@ impl Device {
             Some(_entered) => unsafe { driver::cuCtxSynchronize() },
             None => Ok(()),
         }
+    }
+
+    /// Gives each of the GPU's threads a stack of at least `bytes`, for kernels that
+    /// recurse deeply or that another loader launches. It does nothing on the CPU.
+    ///
+    /// Raising the limit waits for running kernels, and takes memory for every thread that the GPU can hold at once: 264 MiB for each KiB on an
+    /// H100.
+    pub fn reserve_stack(&self, bytes: usize) -> Result<()> {
+        // The driver refuses far less than this.
+        let bytes = bytes.min(u32::MAX as usize);
+        self.context().map_or(Ok(()), |context| stack::reserve(context, bytes))
     }
 
     /// Copies `count` values to the host, after the work on the default stream.

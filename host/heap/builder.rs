@@ -328,6 +328,7 @@ impl HeapBuilder {
             journal: Arc::new(journal),
             quarantine,
             gatherer: Default::default(),
+            panic_record: Default::default(),
         })
     }
 

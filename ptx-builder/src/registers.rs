@@ -41,17 +41,22 @@ pub fn limit_kernel_registers(ptx: &str, registers: u32) -> String {
     })
 }
 
-/// A function with a body.
-struct Definition<'a> {
-    name: &'a str,
-    is_kernel: bool,
-    header: &'a str,
-    /// The offset of the body's opening brace.
-    body_start: usize,
-    body: &'a str,
+/// The fewest registers that a kernel is held to, and so the most that a shared function may take.
+pub(crate) fn lowest_limit(ptx: &str) -> Option<u32> {
+    ptx.lines().filter_map(|line| line.strip_prefix(".maxnreg ")?.trim().parse().ok()).min()
 }
 
-fn definitions(ptx: &str) -> Vec<Definition<'_>> {
+/// A function with a body.
+pub(crate) struct Definition<'a> {
+    pub name: &'a str,
+    is_kernel: bool,
+    pub header: &'a str,
+    /// The offset of the body's opening brace.
+    pub body_start: usize,
+    pub body: &'a str,
+}
+
+pub(crate) fn definitions(ptx: &str) -> Vec<Definition<'_>> {
     let mut starts = Vec::new();
     let mut offset = 0;
     for line in ptx.split_inclusive('\n') {
