@@ -18,7 +18,8 @@ pub struct Summary<'a>(pub &'a [u64]);
 
 impl Summary<'_> {
     const FAULTS: usize = 0;
-    /// The complement of `row * 8 + fault`, so that the greatest is the first and 0 is none.
+    /// `row * 8 + fault` with its low 63 bits complemented, so that the greatest as a signed number is
+    /// the first, and 0 is none.
     const FIRST_FAULT: usize = 1;
     const GROUPS: usize = 2;
 
@@ -32,7 +33,7 @@ impl Summary<'_> {
 
     /// The lowest row that has a fault.
     pub fn first_fault(self) -> Option<(u64, Fault)> {
-        let code = !self.0[Self::FIRST_FAULT];
+        let code = self.0[Self::FIRST_FAULT] ^ i64::MAX as u64;
         Some((code / 8, *Fault::ALL.get(code as usize % 8)?))
     }
 }
@@ -139,7 +140,7 @@ impl Pass for Measure {
                     continue;
                 };
                 let code = row * 8 + fault as u64;
-                update(sums.at(Summary::FIRST_FAULT as u64), Update::Max, !code);
+                update(sums.at(Summary::FIRST_FAULT as u64), Update::Max, code ^ i64::MAX as u64);
                 update(sums.at(Summary::FAULTS as u64), Update::Add, 1);
             }
             let (_, sum) = scan_warp(sum, lane);
