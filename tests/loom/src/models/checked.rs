@@ -59,7 +59,7 @@ fn a_request_takes_the_chunk_that_another_thread_is_freeing() {
 /// A request that sees the quarantine's count caught up must see the room that this made.
 #[test]
 fn a_request_against_the_free_that_releases_a_chunk() {
-    Model::new(1, 256).checked(1).bound(2).check(&[0], |heap| {
+    Model::new(1, 256).checked(1).bound(3).check(&[0], |heap| {
         let [first, second] = [take(heap), take(heap)];
         free(heap, first);
         // Stores a refusal, without emptying the quarantine.
