@@ -111,6 +111,10 @@ EXPLAINED = {
         "It matters only where the remover then loads the state instead of adding to it, and gets"
         " a stale value twice. No model reaches that, and the cost is a hint."
     ),
+    "load_from_host: acquire relaxed": (
+        "The fence in give_added acquires the grant as well, for every slab but one that is"
+        " reopened in a third thread's hands. No model shows that apart from the other orderings."
+    ),
     "give_added: fence removed": (
         "It orders a closed slab's retirement before its next opening by a third thread. In the"
         " models the gate orders the two as well."

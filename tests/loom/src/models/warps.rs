@@ -73,18 +73,20 @@ fn a_group_is_served_in_part() {
 }
 
 /// Another warp has used the slab as a run and then leased it, and only the leader draws. The lease of
-/// the larger chunks is fresh.
+/// the larger chunks is fresh, and in the small slab the lanes end up searching together.
 #[test]
 fn a_lane_gets_a_chunk_that_its_leader_acquired() {
-    Model::new(1, 4096).bound(1).check(&[()], |heap| {
-        let (run, size) = (heap.take(4096), choose([16, 1024]));
-        let lease = move || {
-            heap.free(run);
-            heap.take(size);
-        };
-        let (lease, leader) = in_turn(lease, lane_taking(heap, size));
-        race3(leader, lane_taking(heap, size), lease);
-    });
+    for (slab_bytes, size) in [(4096, 16), (4096, 1024), (128, 16)] {
+        Model::new(1, slab_bytes).bound(1).check(&[()], move |heap| {
+            let run = heap.take(slab_bytes);
+            let lease = move || {
+                heap.free(run);
+                heap.take(size);
+            };
+            let (lease, leader) = in_turn(lease, lane_taking(heap, size));
+            race3(leader, lane_taking(heap, size), lease);
+        });
+    }
 }
 
 /// Each lane gives its ticket back, to a bitmap that another warp has filled.
