@@ -3,8 +3,9 @@
 use core::alloc::{GlobalAlloc, Layout};
 
 use crate::HeapRef;
+use crate::heap::bulk;
 use crate::layout::class::MIN_CHUNK_BYTES;
-use crate::platform::{Native, Platform};
+use crate::platform::Native;
 
 #[cfg(all(feature = "global-allocator", target_arch = "nvptx64"))]
 crate::platform::compiler::serve_collections!(bound_heap());
@@ -74,11 +75,11 @@ impl HeapRef<'_> {
     fn zeroed_chunk(self, layout: Layout) -> *mut u8 {
         let chunk = self.aligned_alloc(layout.align(), layout.size());
         if !chunk.is_null() {
-            let (bulk, rest) = split(layout.size());
+            let (wide, rest) = split(layout.size());
             // SAFETY: the chunk is ours, and has these bytes.
             unsafe {
-                Native::zero(chunk as usize, bulk);
-                chunk.add(bulk).write_bytes(0, rest);
+                bulk::zero::<Native>(chunk as usize, wide);
+                chunk.add(wide).write_bytes(0, rest);
             }
         }
         chunk
@@ -117,9 +118,9 @@ impl HeapRef<'_> {
             if size.max(MIN_CHUNK_BYTES) <= held / 2 {
                 let smaller = optional.malloc(size);
                 if !smaller.is_null() {
-                    let (bulk, rest) = split(size);
-                    Native::copy(chunk as usize, smaller as usize, bulk);
-                    smaller.add(bulk).copy_from_nonoverlapping(chunk.add(bulk), rest);
+                    let (wide, rest) = split(size);
+                    bulk::copy::<Native>(chunk as usize, smaller as usize, wide);
+                    smaller.add(wide).copy_from_nonoverlapping(chunk.add(wide), rest);
                     self.free(chunk);
                     return smaller;
                 }

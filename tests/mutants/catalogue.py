@@ -70,6 +70,11 @@ LOGIC = [
     Bug("slab in transit taken as none", "lack.in_transit = true", "()"),
     Bug("slabs being added taken as none", "!progress.adding()", "true"),
     Bug("host not asked again", "refusal & MAY_GROW == 0", "true"),
+    Bug(
+        "borrowed chunk misaligned",
+        "class.chunk_bytes().trailing_zeros() < size.trailing_zeros()",
+        "false",
+    ),
     Bug("growth never finished", "self.metadata.finish_growth()", "()"),
 ]
 

@@ -2,12 +2,13 @@
 
 use warpslab::{Error, Heap};
 
-use super::rig::{Contents, GIB, KIB, MIB, Rig};
+use super::rig::{Chunks, Contents, GIB, KIB, MIB, Rig};
 
 tests![
     a_full_heap_refuses_a_whole_grid_and_then_recovers,
     a_heap_holds_exactly_what_it_says,
     each_size_in_turn_gets_the_whole_heap,
+    a_request_without_room_borrows_from_a_larger_class_that_aligns_it,
     the_smallest_heap_works,
     a_heap_larger_than_the_device_is_refused_with_both_figures,
     a_heap_too_small_for_a_slab_is_refused,
@@ -47,6 +48,28 @@ fn each_size_in_turn_gets_the_whole_heap(rig: &Rig) {
             assert!(capacity * size >= limit / 10 * 9, "{capacity} chunks of {size}");
             rig.finish(&heap, &rig.stamped(&heap, capacity, &[size]));
         }
+    }
+}
+
+fn a_request_without_room_borrows_from_a_larger_class_that_aligns_it(rig: &Rig) {
+    for heap in [rig.fixed_heap(8 * MIB), rig.growing_heap(8 * MIB)] {
+        let all = rig.stamped(&heap, heap.capacity(768), &[768]);
+        let mut by_address = all.addresses.clone();
+        by_address.sort_unstable();
+        let all = Chunks { addresses: by_address, ..all };
+        let (kept, freed) = (all.only(|chunk| chunk % 2 == 0), all.only(|chunk| chunk % 2 == 1));
+        rig.free(&heap, &freed);
+        let holes = freed.live().count();
+        assert_eq!(rig.try_malloc(&heap, 100, &[512, KIB]).nulls(), 100);
+
+        let borrowed = rig.try_malloc(&heap, holes as u64 / 2, &[16, 256, 700]);
+        assert_eq!(borrowed.nulls(), 0);
+        assert!(borrowed.live().all(|(address, _)| freed.addresses.contains(&address)));
+        assert_eq!(heap.statistics().unwrap().failures, 100);
+        rig.stamp(&kept);
+        rig.write(&borrowed, Contents::Byte(0xff));
+        rig.free(&heap, &borrowed);
+        rig.finish(&heap, &kept);
     }
 }
 

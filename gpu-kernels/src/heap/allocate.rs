@@ -50,8 +50,8 @@ impl<P: Platform> RawHeap<P> {
             let slot = self.metadata.slot(wanted.unwrap_or(Class(0)), row, 0);
             let peers = group.matching(wanted.map_or(0, |_| slot.address().get()));
             let ticket = Self::draw(group, peers, slot, wanted.is_some());
-            address =
-                Self::redeem(group, slot, size as u32, wanted.map_or(Outcome::REFUSAL, |_| ticket));
+            let (size, ticket) = wanted.map_or((0, Outcome::REFUSAL), |_| (size as u32, ticket));
+            address = Self::redeem(group, slot, size, ticket);
         }
         if wanted.is_none() {
             address = self.allocate_run(size);
@@ -61,7 +61,7 @@ impl<P: Platform> RawHeap<P> {
     }
 
     /// Turns any ticket into a chunk, or 0, and leaves the group in sync. Lanes that pass a refusal
-    /// only keep the others company.
+    /// and size 0 only keep the others company.
     #[inline(never)]
     fn redeem(group: impl Group, mut slot: Slot<P>, size: u32, mut ticket: Lease) -> usize {
         let waits = |ticket: Lease| !ticket.is_usable() & (ticket != Outcome::REFUSAL);
@@ -70,7 +70,7 @@ impl<P: Platform> RawHeap<P> {
             slot.bound_waiting(ticket);
             let must_act = ticket.has_chunks() | ticket.elects_fetcher() | ticket.is_dry();
             if group.ballot(waits(ticket) & must_act) != 0 {
-                ticket = Self::act_on(group, slot, size, ticket);
+                ticket = Self::act_on(group, slot, ticket);
             }
             if waits(ticket) && ticket != Outcome::AGAIN {
                 let further = slot.further(ticket.hops());
@@ -101,9 +101,15 @@ impl<P: Platform> RawHeap<P> {
                 (slab, index) = (place.0, Some(place.1));
             }
         }
-        let address = index.map_or(0, |index| heap.chunk_address(class, slab, index));
-        if group.ballot(ticket.has_chunks() & index.is_none()) != 0 {
-            return Self::claim_together(group, slot, ticket, address);
+        let mut address = index.map_or(0, |index| heap.chunk_address(class, slab, index));
+        if group.ballot(index.is_none() & (size != 0)) != 0 {
+            if group.ballot(ticket.has_chunks() & index.is_none()) != 0 {
+                address = Self::claim_together(group, slot, ticket, address);
+            }
+            let refused = if address == 0 { size } else { 0 };
+            if group.ballot(refused != 0) != 0 {
+                address = Self::borrow_or_fail(group, slot, refused, address);
+            }
         }
         group.sync();
         address
@@ -121,14 +127,13 @@ impl<P: Platform> RawHeap<P> {
             heap.metadata.bitmap(slab, if shares { slot.divisor() } else { Divisor(0) }.shape());
         let needs = shares & (address == 0);
         let index = bitmap.claim_together(group, peers, needs, ticket.polarity(), start);
-        group.sync();
         if needs { heap.chunk_address(slot.class(), slab, index) } else { address }
     }
 
     /// Does what the lanes' tickets ask of them besides waiting. A lane whose ticket is dealt with
     /// gets a usable one or an [`Outcome`], and any other keeps its own.
     #[inline(never)]
-    fn act_on(group: impl Group, slot: Slot<P>, size: u32, mut ticket: Lease) -> Lease {
+    fn act_on(group: impl Group, slot: Slot<P>, mut ticket: Lease) -> Lease {
         let is_past_end = !ticket.has_chunks() & (ticket != Outcome::REFUSAL);
         if group.ballot(ticket.has_chunks() & ticket.is_recalled()) != 0 {
             // Passes each leader's acquire on to its peers.
@@ -185,9 +190,6 @@ impl<P: Platform> RawHeap<P> {
             if is_fetcher {
                 slot.install(if found == Outcome::AGAIN { Lease::VACANT } else { Lease::DRY });
             }
-            if found == Outcome::REFUSAL {
-                heap.record_failure(size as usize, peers.count_ones());
-            }
         }
         found = Lease(group.shuffle_wide(found.0, peers.trailing_zeros()));
         if is_served && !ticket.is_dry() && found.has_chunks() && !found.has_short_queue() {
@@ -210,7 +212,7 @@ impl<P: Platform> RawHeap<P> {
     }
 
     #[inline(always)]
-    fn chunk_address(self, class: Class, slab: u32, index: u32) -> usize {
+    pub(super) fn chunk_address(self, class: Class, slab: u32, index: u32) -> usize {
         self.layout().slab_start(slab) + (index * class.chunk_bytes()) as usize
     }
 }

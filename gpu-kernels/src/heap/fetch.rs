@@ -209,7 +209,7 @@ impl<P: Platform> Metadata<P> {
     ///
     /// A turn that fails removes a slab from the list, or finds that another thread has.
     #[inline(never)]
-    fn recycle(self, class: Class, shape: Shape, wanted: u32) -> Lease {
+    pub(super) fn recycle(self, class: Class, shape: Shape, wanted: u32) -> Lease {
         let (list, mut seed) = (self.list(class), self.seed());
         while let Some(index) = list.pick(seed) {
             seed = seed.next();

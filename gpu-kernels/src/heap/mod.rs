@@ -11,6 +11,8 @@
 //! | `run` | chunks of more than half a slab |
 //! | `search` | finding room in the slab table when the hints show none |
 //! | `gate`, `refusal` | deciding that there is none |
+//! | `borrow` | then taking a chunk of a larger class |
+//! | `bulk` | clearing and copying chunks |
 //! | `diagnose` | checked heaps, and telling the host what went wrong |
 //! | `upkeep` | what the heap's owner does: format, add and remove slabs |
 //!
@@ -19,6 +21,8 @@
 
 mod allocate;
 mod bitmap;
+mod borrow;
+pub(crate) mod bulk;
 mod demand;
 mod diagnose;
 mod fetch;
@@ -103,7 +107,7 @@ impl<P: Platform> RawHeap<P> {
         let chunk = self.malloc(bytes);
         if !chunk.is_null() {
             // SAFETY: the chunk is ours, and its address and size are multiples of 16.
-            unsafe { P::zero(chunk as usize, bytes.next_multiple_of(MIN_CHUNK_BYTES)) };
+            unsafe { bulk::zero::<P>(chunk as usize, bytes.next_multiple_of(MIN_CHUNK_BYTES)) };
         }
         chunk
     }
@@ -138,7 +142,7 @@ impl<P: Platform> RawHeap<P> {
         let moved = self.malloc(size);
         if !moved.is_null() {
             // SAFETY: both chunks are ours, and the new one is larger, or the old would have done.
-            unsafe { P::copy(chunk as usize, moved as usize, old_bytes) };
+            unsafe { bulk::copy::<P>(chunk as usize, moved as usize, old_bytes) };
         }
         if !moved.is_null() || size == 0 {
             // SAFETY: the caller gives the chunk up.

@@ -1,6 +1,6 @@
 //! Chunks of more than half a slab, which take a run of whole slabs. Each lane acts alone.
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::RawHeap;
 use crate::layout::mark::Mark;
@@ -123,11 +123,14 @@ impl<P: Platform> RawHeap<P> {
     /// the union of their marks.
     #[inline(always)]
     pub(super) fn change_roles(self, first: u32, slabs: u32, from: Role, to: Role) -> Mark {
-        // Release: the host acquires the end of a run before it takes a slab's memory away. Otherwise
-        // relaxed: the pool passes the slab on, and a search that misses the change tries again.
-        let (mut states, order) = (0, if from == Role::Run { Release } else { Relaxed });
+        if from == Role::Run {
+            // Pairs with the host's acquire of a state, before it takes that slab's memory away.
+            P::release_fence();
+        }
+        let mut states = 0;
         for slab in first..first + slabs {
-            states |= self.metadata.state(slab).add(State::role_change(from, to), order);
+            // Relaxed: the pool passes the slab on, and a search that misses the change tries again.
+            states |= self.metadata.state(slab).add(State::role_change(from, to), Relaxed);
             if from == Role::Unused {
                 self.metadata.state(slab).clear_bits(State::LAST_CLASS, Relaxed);
             }

@@ -111,6 +111,7 @@ impl<P: Platform> Slab<P> {
             metadata.bitmap(slab.index, shape).fill(before.polarity(), 0, 1);
         }
         metadata.count_in_use(1);
+        metadata.control(Control::LargestClass).raise_to(class.0.into());
         let kept = if before.mark().is_closed() { 0 } else { wanted.min(shape.capacity) };
         metadata.header(class, Header::Allocations).count(kept.into());
         if let Some(state) = slab.lower(claim - kept, State::POLARITY) {

@@ -97,6 +97,7 @@ impl<P: Platform> Slot<P> {
         // Relaxed: leaving the gate publishes it.
         if depth.update(Update::Max, needed.into(), Relaxed) == 0 {
             self.metadata.control(Control::ClassesInUse).add(1, Relaxed);
+            self.metadata.control(Control::LargestClass).raise_to(self.class().0.into());
         }
     }
 

@@ -66,6 +66,8 @@ pub enum Control {
     ClassesInUse,
     /// How many slabs the host has promised that kernels get without waiting. Only it writes this.
     ReservedSlabs,
+    /// Hint: the largest class that has had a slab.
+    LargestClass,
     /// The progress of growth: see `supply::growth`.
     Growth = LINE_WORDS as isize,
     /// Hint: how many groups have begun to wait for the host since its last answer.

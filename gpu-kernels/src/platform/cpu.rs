@@ -67,6 +67,10 @@ unsafe impl Platform for Cpu {
         fence(Ordering::Acquire);
     }
 
+    fn release_fence() {
+        fence(Ordering::Release);
+    }
+
     fn processor() -> u32 {
         static THREADS: AtomicU32 = AtomicU32::new(0);
         // Relaxed: the number only spreads threads over slots.

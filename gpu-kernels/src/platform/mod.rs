@@ -105,6 +105,9 @@ pub unsafe trait Platform: Copy {
     /// Makes this thread's earlier atomic reads acquire.
     fn acquire_fence();
 
+    /// Makes this thread's later atomic writes release what it has done so far.
+    fn release_fence();
+
     /// An acquire load of a word that the host writes.
     ///
     /// # Safety

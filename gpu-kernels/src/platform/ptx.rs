@@ -122,6 +122,12 @@ unsafe impl Platform for Ptx {
     }
 
     #[inline(always)]
+    fn release_fence() {
+        // SAFETY: as for `acquire_fence`.
+        unsafe { asm!("fence.acq_rel.gpu;") }
+    }
+
+    #[inline(always)]
     unsafe fn load_from_host(address: usize) -> u64 {
         let value;
         // SAFETY: the caller's promise.

@@ -61,6 +61,8 @@ pub struct Clocks {
     clocks: Vec<Clock>,
     /// What each thread's next acquire fence will teach it.
     unfenced: Vec<Clock>,
+    /// What each thread knew at its last release fence.
+    fenced: Vec<Clock>,
     pages: BTreeMap<usize, Box<[WordHistory; PAGE_WORDS]>>,
 }
 
@@ -74,7 +76,15 @@ impl Clocks {
             clocks[position].0[position] = 1;
         }
         let unfenced = vec![Clock::default(); count];
-        Self { threads: threads.to_vec(), positions, clocks, unfenced, pages: BTreeMap::new() }
+        let fenced = unfenced.clone();
+        Self {
+            threads: threads.to_vec(),
+            positions,
+            clocks,
+            unfenced,
+            fenced,
+            pages: BTreeMap::new(),
+        }
     }
 
     pub fn atomic(&mut self, thread: Thread, address: usize, effect: Effect, order: Ordering) {
@@ -98,6 +108,8 @@ impl Clocks {
         if effect != Effect::Read && matches!(order, Release | AcqRel) {
             history.released.join(clock);
             clock.0[own] += 1;
+        } else if effect != Effect::Read {
+            history.released.join(&self.fenced[own]);
         }
     }
 
@@ -126,6 +138,11 @@ impl Clocks {
     pub fn acquire_fence(&mut self, thread: Thread) {
         let own = self.positions[thread.index()];
         self.clocks[own].join(&self.unfenced[own]);
+    }
+
+    pub fn release_fence(&mut self, thread: Thread) {
+        let own = self.positions[thread.index()];
+        self.fenced[own] = self.release(thread);
     }
 
     pub fn barrier(&mut self, warp: usize, mask: u32) {

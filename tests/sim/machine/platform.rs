@@ -91,6 +91,10 @@ unsafe impl<const TABLE_BITMAP_WORDS: u32> Platform for Sim<TABLE_BITMAP_WORDS> 
         with_machine(|machine| machine.clocks.acquire_fence(machine.current));
     }
 
+    fn release_fence() {
+        with_machine(|machine| machine.clocks.release_fence(machine.current));
+    }
+
     unsafe fn load_from_host(address: usize) -> u64 {
         with_machine(|machine| machine.outcome.loads_from_host += 1);
         // SAFETY: the caller's promise.

@@ -126,6 +126,7 @@ impl Heap {
             Control::Failures,
             Control::LastCause,
             Control::ClassesInUse,
+            Control::LargestClass,
         ];
         let allocations = [Class(0), Class(1), WHOLE_SLABS]
             .map(|class| layout.header(class, Header::Allocations));
@@ -154,10 +155,23 @@ impl Heap {
         self.adopt(self.raw.malloc(size))
     }
 
+    /// A request that takes no chunk of a larger class.
+    pub fn malloc_own_class(self, size: usize) -> Option<Chunk> {
+        // SAFETY: the same heap.
+        self.adopt(unsafe { RawHeap::<Loom>::new(self.raw.layout().optional()) }.malloc(size))
+    }
+
     /// A chunk that the heap must have room for.
     #[track_caller]
     pub fn take(self, size: usize) -> Chunk {
         self.malloc(size).expect("null although there is room")
+    }
+
+    /// As [`Self::take`], by `calloc`.
+    pub fn take_cleared(self, size: usize) -> Chunk {
+        let chunk = self.raw.calloc(1, size);
+        assert!((0..size).step_by(8).all(|at| memory::read(chunk as usize + at) == 0));
+        self.adopt(chunk).unwrap()
     }
 
     pub fn free(self, chunk: Chunk) {

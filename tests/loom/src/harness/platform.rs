@@ -70,6 +70,10 @@ unsafe impl Platform for Loom {
         loom::sync::atomic::fence(Acquire);
     }
 
+    fn release_fence() {
+        loom::sync::atomic::fence(Release);
+    }
+
     fn flush_to_host() {
         loom::sync::atomic::fence(Release);
     }

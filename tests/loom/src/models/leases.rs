@@ -132,7 +132,7 @@ fn a_slab_is_listed_as_it_is_used_up() {
 fn a_draw_against_the_revoking_of_its_lease() {
     Model::new(1, 64).bound(2).check(&[(true, false), (false, true)], |heap| {
         heap.free(heap.take(16));
-        race(move || heap.malloc(16).is_some(), move || heap.malloc(32).is_some())
+        race(move || heap.malloc_own_class(16).is_some(), move || heap.malloc(32).is_some())
     });
 }
 

@@ -38,7 +38,10 @@ fn any_request_against_any_request() {
         let served: [_; 2] =
             race(move || heap.malloc(sizes[0]), move || heap.malloc(sizes[1])).into();
         for (size, chunk) in sizes.into_iter().zip(&served) {
-            assert!(chunk.is_some() || heap.malloc(size).is_none(), "null although there is room");
+            assert!(
+                chunk.is_some() || heap.malloc_own_class(size).is_none(),
+                "null although there is room"
+            );
         }
         let count = served.iter().flatten().count();
         free_all(heap, live.into_iter().chain(served.into_iter().flatten()));

@@ -122,3 +122,29 @@ fn room_that_appears_during_a_search_is_found() {
         race(move || heap.take(32), free_when_passed);
     });
 }
+
+#[test]
+fn a_borrower_and_the_larger_class_race_for_its_last_chunk() {
+    Model::new(1, 64).bound(2).check(&[(true, false), (false, true)], |heap| {
+        heap.take(32);
+        race(move || heap.malloc(16).is_some(), move || heap.malloc(32).is_some())
+    });
+}
+
+/// The slab that it borrows from may be retired at any moment.
+#[test]
+fn a_borrower_against_the_last_free_of_the_larger_class() {
+    Model::new(1, 64).bound(2).check(&[None, Some(0), Some(32)], |heap| {
+        let chunk = heap.take(32);
+        let ((), borrowed) = race(move || heap.free(chunk), move || heap.malloc(16));
+        borrowed.map(|chunk| chunk.address % 64)
+    });
+}
+
+#[test]
+fn a_larger_class_that_would_misalign_the_request_lends_nothing() {
+    Model::new(1, 256).bound(1).check(&[(false, true)], |heap| {
+        heap.take(48);
+        race(move || heap.malloc(32).is_some(), move || heap.malloc(16).is_some())
+    });
+}

@@ -37,7 +37,7 @@ fn a_slab_changes_class_after_frees_by_two_threads() {
         let ([a, b], _) = full_slab_and_one_more(heap);
         let reuse = move || {
             heap.free(b);
-            heap.malloc(16).is_some()
+            heap.malloc_own_class(16).is_some()
         };
         race(move || heap.free(a), reuse).1
     });
@@ -51,7 +51,7 @@ fn a_stale_listing_against_a_slab_reused_by_another_class() {
         heap.free(first);
         let reuse = move || {
             heap.free(last);
-            heap.malloc(16).is_some()
+            heap.malloc_own_class(16).is_some()
         };
         race(move || heap.malloc(32).is_some(), reuse)
     });
@@ -96,7 +96,8 @@ fn zeroing_comes_after_the_last_use_of_a_chunk_at_the_slabs_end() {
     Model::new(1, 4096).bound(2).check(&[(false, 0), (true, 1)], |heap| {
         let [first, last] = [heap.take(2048), heap.take(2048)];
         heap.free(first);
-        let ((), served) = race(move || heap.free(last), move || heap.malloc(16).is_some());
+        let ((), served) =
+            race(move || heap.free(last), move || heap.malloc_own_class(16).is_some());
         (served, heap.control(Control::Zeroings))
     });
 }
@@ -144,5 +145,39 @@ fn a_slab_high_in_the_heap_goes_to_the_pool() {
         race(move || heap.free(a), move || heap.free(b));
         let census = heap.validate();
         (census.cached_slabs, census.pooled_slabs)
+    });
+}
+
+/// A heap whose cache has two stacks, with `cached` slabs in it and none in the pool. Returns the last
+/// chunks of two other slabs.
+fn cache_of_two_stacks(heap: Heap, cached: usize) -> [Chunk; 2] {
+    let mut chunks: Vec<_> = (0..2 * (cached + 2)).map(|_| heap.take(32)).collect();
+    heap.take(64 * (6 - cached));
+    chunks.drain(4..).for_each(|chunk| heap.free(chunk));
+    let [a, a_last, b, b_last] = chunks.try_into().unwrap();
+    [a, b].into_iter().for_each(|chunk| heap.free(chunk));
+    assert_eq!(heap.validate().cached_slabs as usize, cached);
+    [a_last, b_last]
+}
+
+/// The counter may send the taker to the stack whose slab is still being pushed.
+#[test]
+fn a_push_to_one_stack_against_a_pop_from_either() {
+    Model::new(8, 64).cache(8).bound(2).check(&[0, 2], |heap| {
+        let [last, _] = cache_of_two_stacks(heap, 1);
+        let ((), chunk) = race(move || heap.free(last), move || heap.take(16));
+        assert_eq!(heap.validate().cached_slabs, 1);
+        heap.slab_of(&chunk)
+    });
+}
+
+#[test]
+fn two_pushes_go_to_a_stack_each_and_both_come_back() {
+    Model::new(8, 64).cache(8).bound(2).check(&[2], |heap| {
+        let [a, b] = cache_of_two_stacks(heap, 0);
+        race(move || heap.free(a), move || heap.free(b));
+        heap.take(16);
+        heap.take(32);
+        heap.control(Control::CacheHits)
     });
 }

@@ -192,7 +192,8 @@ fn one_lane_takes_and_frees_a_run_beside_one_with_a_chunk() {
 fn a_groups_free_retires_its_slab_against_another_class() {
     Model::new(1, 64).bound(2).check(&[true, false], |heap| {
         let [a, b] = [heap.take(32), heap.take(32)];
-        race_warp(lane_freeing(heap, a), lane_freeing(heap, b), move || heap.malloc(16)).2.is_some()
+        let other_class = move || heap.malloc_own_class(16).is_some();
+        race_warp(lane_freeing(heap, a), lane_freeing(heap, b), other_class).2
     });
 }
 
@@ -201,4 +202,35 @@ fn two_lanes_take_a_run_each() {
     Model::new(2, 64)
         .bound(1)
         .check(&[0, 1], |heap| heap.slab_of(&race(lane_taking(heap, 64), lane_taking(heap, 64)).0));
+}
+
+/// Two lanes share a range of 32 bytes, and not one of 16.
+#[test]
+fn a_group_clears_its_chunks() {
+    for sizes in [[16, 16], [32, 16], [32, 32]] {
+        Model::new(2, 64).bound(0).check(&[2], move |heap| {
+            let lane = |size| move || together(|| heap.take_cleared(size));
+            race(lane(sizes[0]), lane(sizes[1]));
+            heap.validate().live_chunks
+        });
+    }
+}
+
+#[test]
+fn a_group_moves_its_chunks() {
+    Model::new(2, 128).bound(0).check(&[2], |heap| {
+        let lane = |chunk| move || together(|| heap.realloc(chunk, 64)).unwrap();
+        race(lane(heap.take(32)), lane(heap.take(32)));
+        heap.validate().live_chunks
+    });
+}
+
+#[test]
+fn one_of_two_refused_lanes_borrows_a_larger_chunk() {
+    Model::new(1, 64).bound(1).check(&[(1, 1)], |heap| {
+        heap.take(32);
+        let lane = move || together(|| heap.malloc(16)).is_some();
+        let (a, b) = race(lane, lane);
+        (u32::from(a) + u32::from(b), heap.control(Control::Failures))
+    });
 }
