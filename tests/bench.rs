@@ -9,8 +9,12 @@ const HEADER: &str =
 
 /// Runs beside a file `in.csv` of these rows. Gives the folder, and the output or the error.
 fn bench(arguments: &str, rows: &str) -> (TempDir, Result<String, String>) {
+    bench_beside(arguments, &(HEADER.to_owned() + rows))
+}
+
+fn bench_beside(arguments: &str, file: &str) -> (TempDir, Result<String, String>) {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("in.csv"), HEADER.to_owned() + rows).unwrap();
+    fs::write(folder.path().join("in.csv"), file).unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_warpslab"))
         .args(["bench", "--out", "."].into_iter().chain(arguments.split_whitespace()))
         .envs([("CUDA_VISIBLE_DEVICES", ""), ("PATH", ""), ("CUDA_HOME", "absent")])
@@ -56,6 +60,26 @@ rival,churn_mixed,1024,failed,,,,,,,a time-out,Card
     assert!(line(&summary, "Worst fill from 256 B to 64 KiB")[1].starts_with("88.5% (257 B"));
     assert!(fs::read_to_string(folder.path().join("standard.svg")).unwrap().contains(headline));
     assert!(folder.path().join("fill.svg").exists() && !folder.path().join("sizes.svg").exists());
+}
+
+#[test]
+fn a_file_that_a_spreadsheet_saved_gives_the_same_or_names_its_separator() {
+    let row = "warpslab,latency,64,ns_per_pair,9,7,9,0,0,0,,Card\n";
+    let read = |file: &str| bench_beside("--from-csv in.csv", file).1;
+    let clean = HEADER.to_owned() + row;
+    assert_eq!(line(&read(&clean).unwrap(), "latency 64")[2], "7");
+    for file in [
+        HEADER.to_uppercase() + row,
+        clean.replace(',', " , "),
+        format!(",,,\n{HEADER}  \n{row},,,,,,,,,,,\n"),
+    ] {
+        assert_eq!(read(&file), read(&clean), "{file}");
+    }
+    for separator in [';', '\t'] {
+        let error = read(&clean.replace(',', &separator.to_string())).unwrap_err();
+        assert!(error.contains(&format!("separated by {separator:?}")), "{error}");
+    }
+    assert!(read(&clean.replace(",,Card", "")).unwrap_err().contains("line 2 has 10 fields"));
 }
 
 #[test]

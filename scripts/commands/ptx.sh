@@ -3,4 +3,5 @@ export WARPSLAB_PTX=fresh
 need_ptx
 cp "$PTX_DIR"/*.ptx ptx/
 rustc --version >ptx/rustc-version
+ptx_sources_digest >ptx/sources-digest
 wc -c ptx/*.ptx

@@ -13,7 +13,7 @@ soname() {
 # build_host_library FILE: the host's C interface as a stripped shared library.
 build_host_library() {
     need_gather_image
-    cargo rustc --release --locked --package warpslab --lib --features c-api --crate-type cdylib \
+    cargo rustc --release --locked --package warpslab --lib --no-default-features --features c-api --crate-type cdylib \
         -- --cfg warpslab_gather_image -Clink-arg=-Wl,-soname,"$(soname)" -Clink-arg=-Wl,-z,nodelete
     strip -o "$1" "$TARGET_DIR/release/libwarpslab.so"
 }

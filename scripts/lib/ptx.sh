@@ -12,3 +12,9 @@ need_ptx() {
     PTX_DIR=$(cargo check --quiet --package warpslab --lib --message-format=json-render-diagnostics |
         cargo_json_field out_dir 'build-script-executed.*build\/warpslab-[0-9a-f]*\/out')
 }
+
+# A digest of the files from which the PTX is made.
+ptx_sources_digest() {
+    find build.rs gpu-kernels/src ptx-builder/src -name '*.rs' -print0 | LC_ALL=C sort -z | xargs -0 sha256sum |
+        sha256sum | cut -d' ' -f1
+}

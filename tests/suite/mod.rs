@@ -1,8 +1,5 @@
 //! Tests of whole heaps, written once and run on the CPU (`cpu.rs`) and on the GPU (`gpu.rs`).
 
-// Each of the two programs uses only a part.
-#![allow(dead_code)]
-
 /// Declares a module's `TESTS`.
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
@@ -59,6 +56,8 @@ pub const ON_BOTH: &[Tests] = &[
     statistics::TESTS,
 ];
 
+// Only `gpu.rs` uses it. Allowed here alone, so that a test that its list leaves out is dead code.
+#[allow(dead_code)]
 pub const ON_GPU: &[Tests] = &[
     #[cfg(feature = "cuda")]
     cust::TESTS,

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use csv::StringRecord;
 use serde::{Deserialize, Serialize};
 
 /// The metric of a row that records a crash or a time-out.
@@ -65,9 +66,8 @@ impl Results {
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
         let mut rows = Vec::new();
         for path in paths {
-            let read: csv::Result<Vec<Row>> =
-                csv::Reader::from_path(path).and_then(|mut file| file.deserialize().collect());
-            let read = read.with_context(|| format!("cannot read {}", path.display()))?;
+            let read =
+                read_rows(path).with_context(|| format!("cannot read {}", path.display()))?;
             ensure!(!read.is_empty(), "{} has no results", path.display());
             rows.extend(read);
         }
@@ -141,6 +141,31 @@ impl Results {
     fn cards(&self) -> Vec<&str> {
         distinct(self.rows.iter().map(|row| row.card.as_str()).filter(|card| !card.is_empty()))
     }
+}
+
+/// Also takes a file as a spreadsheet saves it: with another case in the header, spaces or blank rows.
+fn read_rows(path: &Path) -> anyhow::Result<Vec<Row>> {
+    let mut file = csv::ReaderBuilder::new().trim(csv::Trim::All).flexible(true).from_path(path)?;
+    let is_blank = |record: &StringRecord| record.iter().all(str::is_empty);
+    let mut header = file.headers()?.clone();
+    let mut records = file.records().filter(|record| !record.as_ref().is_ok_and(is_blank));
+    if is_blank(&header) {
+        header = records.next().transpose()?.unwrap_or_default();
+    }
+    let header: StringRecord = header.iter().map(str::to_lowercase).collect();
+    if header.len() == 1
+        && let Some(separator) = header[0].chars().find(|mark| ";\t|".contains(*mark))
+    {
+        bail!("its columns are separated by {separator:?}, and must be by commas");
+    }
+    let read = |record: csv::Result<StringRecord>| {
+        let record = record?;
+        let line = record.position().map_or(0, csv::Position::line);
+        let (fields, columns) = (record.len(), header.len());
+        ensure!(fields == columns, "line {line} has {fields} fields, and the header {columns}");
+        Ok(record.deserialize(Some(&header))?)
+    };
+    records.map(read).collect()
 }
 
 /// Each item once, in order of appearance.
