@@ -27,7 +27,7 @@ uses_only_our_heap() {
     if grep -E ' U +(malloc|free|__cuda_syscall_aligned_malloc)$' <<<"$symbols"; then
         die "$1 calls CUDA's own heap"
     fi
-    grep -q 'warpslab_dropin.*allocate_slowly' <<<"$symbols" || die "$1 lacks the allocator"
+    grep -q 'warpslab_dropin.*find_room_or_refuse' <<<"$symbols" || die "$1 lacks the allocator"
 }
 for program in tape cmake/tape libtape.so dropin dropin-{jit,debug,lto,per-thread}; do
     uses_only_our_heap "$programs/$program"
