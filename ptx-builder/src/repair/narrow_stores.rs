@@ -15,7 +15,12 @@ pub(super) fn truncate_first(ptx: &str) -> String {
 /// `None` for any line but a store with a source that is too wide.
 fn mend_store(line: &str) -> Option<String> {
     let (store, rest) = line.split_once("],")?;
-    let (sources, tail) = rest.split_once(';')?;
+    // The data is one register or a vector of them. A cache policy may follow, and keeps its width.
+    let data_end = match rest.trim_start().starts_with('{') {
+        true => rest.find('}')? + 1,
+        false => rest.find([',', ';'])?,
+    };
+    let (sources, (others, tail)) = (&rest[..data_end], rest[data_end..].split_once(';')?);
     let opcode = store.split_whitespace().find(|word| !word.starts_with('@'))?;
     let element = opcode.strip_prefix("st.")?.rsplit('.').next()?;
     let bits: u32 = element.strip_prefix(['b', 'u', 's'])?.parse().ok()?;
@@ -35,8 +40,9 @@ fn mend_store(line: &str) -> Option<String> {
             None => narrow_sources += piece,
         }
     }
+    let store = store.trim();
     (!truncations.is_empty())
-        .then(|| format!("\t{{{truncations} {}],{narrow_sources}; }}{tail}", store.trim()))
+        .then(|| format!("\t{{{truncations} {store}],{narrow_sources}{others}; }}{tail}"))
 }
 
 /// By the names that LLVM gives.
@@ -70,6 +76,17 @@ mod tests {
         ] {
             assert_eq!(mend_store(store).as_deref(), Some(mended));
         }
+    }
+
+    #[test]
+    fn a_cache_policy_keeps_its_width() {
+        for data in ["%r1", "{%r1, %r2}"] {
+            assert_eq!(mend_store(&format!("st.L2::cache_hint.b32 [%rd1], {data}, %rd2;")), None);
+        }
+        assert_eq!(
+            mend_store("st.L2::cache_hint.b8 [%rd1], %r1, %rd2;").unwrap(),
+            "\t{ .reg .b16 %narrow0; cvt.u16.u32 %narrow0, %r1; st.L2::cache_hint.b8 [%rd1], %narrow0, %rd2; }"
+        );
     }
 
     #[test]
