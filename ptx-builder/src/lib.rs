@@ -14,6 +14,7 @@ mod assemble;
 mod error;
 mod linkage;
 mod llvm;
+mod llvm_library;
 mod registers;
 mod repair;
 mod toolchain;
@@ -103,8 +104,20 @@ impl PtxBuilder {
         watch_sources(&target_dir.join(TARGET).join("release"))?;
 
         let ir = fs::read_to_string(&ir_file).map_err(at(&ir_file))?;
-        let ptx = match operations::replace_with_calls(&ir)? {
-            Some(ir) => toolchain.compile_ir(&ir, operations::ARITHMETIC, &sysroot, &target_dir)?,
+        let exact = operations::replace_with_calls(&ir)?
+            .map(|ir| toolchain.compile_ir(&ir, operations::ARITHMETIC, &sysroot, &target_dir));
+        let ptx = match exact {
+            // Of those operations, rustc itself compiles only `%`.
+            Some(Err(Error::Llvm { cause })) if compiled.is_ok() => {
+                println!(
+                    "cargo::warning=float `%` in {} is inexact for large quotients (`libm::fmod` \
+                     is not), because mending it needs rustc's LLVM library: {}",
+                    crate_dir.display(),
+                    cause.replace('\n', " ")
+                );
+                fs::read_to_string(&ptx_file).map_err(at(&ptx_file))?
+            }
+            Some(exact) => exact?,
             None => compiled.and_then(|_| fs::read_to_string(&ptx_file).map_err(at(&ptx_file)))?,
         };
         let ptx = repair::mend_ptx(&linkage::hide_rust_symbols(&ptx));

@@ -1,7 +1,6 @@
 //! Compiles edited IR to PTX. rustc reads no IR, so this calls the C interface of rustc's own LLVM.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::Path;
 use std::sync::Mutex;
 use std::{ptr, slice};
 
@@ -18,14 +17,12 @@ const ASSEMBLY: c_int = 0;
 
 /// Links the modules and compiles them as rustc would. `library` is, or depends on, LLVM.
 pub(crate) fn compile(
-    library: &Path,
+    library: &Library,
     modules: [&str; 2],
 ) -> Result<String, Box<dyn std::error::Error>> {
     // LLVM's options and list of targets are global.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
-    // SAFETY: it is the running toolchain's own library. It is never unloaded.
-    let library: &Library = Box::leak(Box::new(unsafe { Library::new(library) }?));
     macro_rules! call {
         ($name:ident($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {
             library.get::<unsafe extern "C" fn($($type),*) $(-> $result)?>(stringify!($name))?($($argument),*)

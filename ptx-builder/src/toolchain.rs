@@ -9,7 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::error::{Error, at, run};
-use crate::llvm;
+use crate::{llvm, llvm_library};
 
 pub(crate) const TARGET: &str = "nvptx64-nvidia-cuda";
 
@@ -82,14 +82,8 @@ impl Toolchain {
         run(rustc.arg("--emit=llvm-ir").arg("-o").arg(&support_ir))?;
         let support = fs::read_to_string(&support_ir).map_err(at(&support_ir))?;
 
-        // A rustc from rustup has LLVM beside it. Any other reaches it through its driver library.
-        let folder = host_sysroot(&self.rustc)?.join("lib");
-        let files: Vec<_> = fs::read_dir(&folder).map_err(at(&folder))?.flatten().collect();
-        let library = ["libLLVM.so.", "librustc_driver-"].iter().find_map(|prefix| {
-            files.iter().find(|file| file.file_name().to_string_lossy().starts_with(prefix))
-        });
-        let library = library.ok_or_else(|| format!("it is not in {}", folder.display()).into());
-        (library.and_then(|library| llvm::compile(&library.path(), [ir, &support])))
+        let library = llvm_library::open(&self.rustc, &host_sysroot(&self.rustc)?);
+        (library.and_then(|library| llvm::compile(library, [ir, &support])))
             .map_err(|cause| Error::Llvm { cause: cause.to_string() })
     }
 
