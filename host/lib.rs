@@ -1,6 +1,56 @@
 //! The host side of warpslab, a lock-free slab allocator for use inside NVIDIA GPU kernels.
 //!
-//! A [`Heap`] owns memory on a [`Device`], and kernels allocate from it.
+//! A [`Heap`] owns memory on a [`Device`], and kernels allocate from it. Here is a whole Rust kernel,
+//! in a crate `kernels` that has `warpslab-device` with the features `global-allocator` and `panic-handler`:
+//!
+//! ```
+//! #![no_std]
+//! # extern crate std;
+//!
+//! extern crate alloc;
+//!
+//! warpslab_device::kernel! {
+//!     /// How many steps the Collatz sequence of each thread's number has.
+//!     unsafe fn collatz(lengths: *mut u64) {
+//!         let thread = warpslab_device::thread_index();
+//!         let mut sequence = alloc::vec![thread as u64 + 1];
+//!         while let Some(&last @ 2..) = sequence.last() {
+//!             sequence.push(if last % 2 == 0 { last / 2 } else { 3 * last + 1 });
+//!         }
+//!         // SAFETY: the host gives an element for each thread.
+//!         unsafe { *lengths.add(thread) = sequence.len() as u64 - 1 };
+//!     }
+//! }
+//! # fn main() {}
+//! ```
+//!
+//! The program's build script compiles it:
+//!
+//! ```no_run
+//! let ptx = warpslab_build::PtxBuilder::new("kernels").build()?;
+//! std::fs::write(std::env::var("OUT_DIR")? + "/kernels.ptx", ptx)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The program includes that file as `ptx`, and runs the kernel:
+//!
+//! ```no_run
+//! use warpslab::{Device, DeviceBuffer, Grid, Heap, Module};
+//! # let ptx = "";
+//!
+//! let device = Device::gpu(0)?;
+//! let heap = Heap::new(&device)?;
+//! let module = Module::load(&device, ptx)?;
+//! heap.bind(&module)?;
+//!
+//! let lengths = DeviceBuffer::<u64>::zeroed(&device, 1024)?;
+//! // SAFETY: the kernel takes an array with an element for each thread.
+//! unsafe { heap.launch(&module.kernel("collatz")?, Grid::new(1, 1024), &[&lengths]) }?;
+//! assert_eq!(lengths.to_vec()?[26], 111);
+//! # Ok::<(), warpslab::Error>(())
+//! ```
+//!
+//! A CUDA C++ kernel is linked with the allocator instead:
 //!
 //! ```no_run
 //! use warpslab::{Device, Grid, Heap, Module};
@@ -43,8 +93,9 @@ mod units;
 mod workloads;
 
 pub use arena::DeviceArena;
+pub use cuda::argument::KernelArgument;
 pub use cuda::link::PTX;
-pub use cuda::module::{Grid, Kernel, KernelArgument, Module};
+pub use cuda::module::{Grid, Kernel, Module};
 pub use cuda::stream::Stream;
 pub use device::{Device, DeviceBuffer, DeviceFacts};
 pub use diagnose::Thread;
@@ -54,7 +105,7 @@ pub use diagnose::leak_bound::{LeakBoundError, LeakStage};
 pub use diagnose::misuse::{Misuse, MisuseKind};
 pub use error::{CudaError, Error, Result};
 pub use gather::{BadLists, Column, ListFault};
-pub use heap::{Heap, HeapBuilder};
+pub use heap::{GpuHeapRef, Heap, HeapBuilder};
 pub use inspect::statistics::{ClassStatistics, RunStatistics, Statistics};
 pub use inspect::validate::Corruption;
 pub use plan::{CheckedPlan, MemoryPlan};

@@ -1,28 +1,37 @@
 //! Heaps for programs that load and launch their kernels with `cust`.
 
-use cust::memory::CopyDestination;
+use std::ffi::CString;
 
-use super::{code::version, module::DEFAULT_HEAP_SYMBOL, stack, stream::Stream};
+use bytemuck::Pod;
+use cust::memory::{CopyDestination, DeviceCopy};
+
+use super::{
+    binding::{self, Constants},
+    driver,
+    module::DEFAULT_HEAP_SYMBOL,
+    stack,
+    stream::Stream,
+};
 use crate::{
     device::Device,
     error::{CudaError, Error, Result},
-    heap::Heap,
+    heap::{GpuHeapRef, Heap},
 };
+
+// SAFETY: it is one word, which names memory of the GPU.
+unsafe impl DeviceCopy for GpuHeapRef<'_> {}
 
 impl Heap {
     /// As [`Heap::bind`], for a module that `cust` loaded in the device's primary context.
+    ///
+    /// Rust kernels get the stack that they need, and [`Heap::synchronize`] quotes their panics.
     pub fn bind_cust(&self, module: &cust::module::Module) -> Result<()> {
         let _entered = self.device().gpu_context("it has no modules")?.enter()?;
-        let name = std::ffi::CString::new(DEFAULT_HEAP_SYMBOL).unwrap_or_default();
-        let mut variable =
-            module.get_global::<u64>(&name).map_err(|error| Error::MissingSymbol {
-                name: DEFAULT_HEAP_SYMBOL.into(),
-                cause: from_cust("cuModuleGetGlobal", error),
-            })?;
-        version::check("the module", version_of(module)?)?;
+        constant::<u64>(module, DEFAULT_HEAP_SYMBOL)?;
+        binding::adopt(self.device(), module)?;
         stack::try_to_reserve(self.device());
-        variable.copy_from(&self.handle()).map_err(|error| from_cust("cuMemcpyHtoD", error))?;
-        // The copy may still be on its way, and other streams would not wait for it.
+        module.set(DEFAULT_HEAP_SYMBOL, self.handle())?;
+        // The copies may still be on their way, and other streams would not wait for them.
         Stream::default_on(self.device()).synchronize()
     }
 }
@@ -38,13 +47,45 @@ impl Stream {
     }
 }
 
-fn version_of(module: &cust::module::Module) -> Result<Option<u32>> {
-    let (name, mut version) = (std::ffi::CString::new(version::SYMBOL).unwrap_or_default(), 0);
-    match module.get_global::<u32>(&name).and_then(|variable| variable.copy_to(&mut version)) {
-        Ok(()) => Ok(Some(version)),
-        Err(cust::error::CudaError::NotFound) => Ok(None),
-        Err(error) => Err(from_cust("cuModuleGetGlobal", error).into()),
+/// Any plain value, for `cust` to copy.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Plain<T>(T);
+
+// SAFETY: a `Pod` holds no reference.
+unsafe impl<T: Pod> DeviceCopy for Plain<T> {}
+
+/// The crates.io release of `cust` keeps a module's handle to itself, so this goes through its calls.
+impl Constants for cust::module::Module {
+    fn get<T: Pod>(&self, name: &str) -> Result<Option<T>> {
+        let mut value = Plain(T::zeroed());
+        match constant(self, name) {
+            Err(Error::MissingSymbol { .. }) => return Ok(None),
+            found => {
+                found?.copy_to(&mut value).map_err(|error| from_cust("cuMemcpyDtoH", error))?
+            }
+        }
+        Ok(Some(value.0))
     }
+
+    fn set(&self, name: &str, value: u64) -> Result<()> {
+        let copied = constant(self, name)?.copy_from(&Plain(value));
+        Ok(copied.map_err(|error| from_cust("cuMemcpyHtoD", error))?)
+    }
+}
+
+fn constant<'module, T: Pod>(
+    module: &'module cust::module::Module,
+    name: &str,
+) -> Result<cust::module::Symbol<'module, Plain<T>>> {
+    module.get_global(&CString::new(name).unwrap_or_default()).map_err(|error| {
+        match from_cust("cuModuleGetGlobal", error) {
+            cause if cause.code == driver::NOT_FOUND => {
+                Error::MissingSymbol { name: name.into(), cause }
+            }
+            other => other.into(),
+        }
+    })
 }
 
 fn from_cust(call: &'static str, error: cust::error::CudaError) -> CudaError {

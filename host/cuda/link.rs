@@ -222,6 +222,14 @@ mod tests {
     }
 
     #[test]
+    fn the_allocator_makes_calls_and_hides_none() {
+        let calls = ["malloc", "free", "calloc", "realloc"].map(|f| format!("call warpslab_{f};"));
+        let ptx = format!("{PTX}\n.entry kernel() {{ {} }}", calls.concat());
+        let needs = &warpslab_build::needs::needs(&ptx)["kernel"];
+        assert_eq!((needs.uses_bound_heap, needs.stack_bytes), (true, None));
+    }
+
+    #[test]
     fn a_users_own_limits_are_left_alone() {
         assert_eq!(without_local_limits(".version 8.8\n.func f()\n.local_maxnreg 32\n{}"), None);
     }

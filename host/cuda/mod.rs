@@ -1,5 +1,7 @@
 //! The CUDA driver: its functions, contexts, and device code.
 
+pub(crate) mod argument;
+mod binding;
 mod capture;
 pub(crate) mod code;
 pub(crate) mod context;

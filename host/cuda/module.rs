@@ -4,15 +4,16 @@ use std::{
     collections::HashMap,
     ffi::{CString, c_void},
     ptr,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, PoisonError, Weak},
 };
 
+use bytemuck::Pod;
+use warpslab_build::needs::{self, Needs};
+
 use super::{
-    code::{
-        Cubin,
-        kernels::{self, Needs},
-        version,
-    },
+    argument::{self, KernelArgument},
+    binding::{self, Constants},
+    code::{Cubin, version},
     driver::{self, Handle},
     link::{Source, link, load_whole},
     panics, stack,
@@ -35,7 +36,10 @@ pub struct Module {
     stack: Stack,
     /// The kernels of a module whose whole PTX we have seen.
     kernels: HashMap<String, Needs>,
-    panic_record: OnceLock<Arc<SharedPage>>,
+    /// Of such a module, if it has the panic handler.
+    panic_record: Option<Arc<SharedPage>>,
+    /// It dangles once the heap that was bound last has been dropped.
+    bound_heap: Mutex<Option<Weak<()>>>,
 }
 
 /// What a module's kernels need of the context's stack limit.
@@ -75,7 +79,7 @@ impl Module {
     pub fn load(device: &Device, ptx: &str) -> Result<Self> {
         version::check_ptx(ptx)?;
         let load = || {
-            let limit = kernels::shared_register_limit(ptx);
+            let limit = needs::shared_register_limit(ptx);
             match limit.map(|registers| link(device, [Source::limited(ptx, registers)])) {
                 // SAFETY: the image is the linker's own.
                 Some(Ok(cubin)) => unsafe { load_image(device, &cubin) },
@@ -116,8 +120,12 @@ impl Module {
     }
 
     fn with_needs_of(mut self, ptx: &str) -> Result<Self> {
-        self.kernels = kernels::needs(ptx);
-        self.report_panics_to(&self.panic_record)?;
+        self.kernels = needs::needs(ptx);
+        if self.get::<u64>(panics::SYMBOL)?.is_some() {
+            let record =
+                self.panic_record.insert(panics::new_record(&self.device)?).device_address();
+            self.set(panics::SYMBOL, record)?;
+        }
         Ok(self)
     }
 
@@ -130,8 +138,8 @@ impl Module {
     }
 
     fn new(device: &Device, handle: Handle, owned: bool, stack: Stack) -> Self {
-        let (kernels, panic_record) = Default::default();
-        Self { device: device.clone(), handle, owned, stack, kernels, panic_record }
+        let (kernels, panic_record, bound_heap) = Default::default();
+        Self { device: device.clone(), handle, owned, stack, kernels, panic_record, bound_heap }
     }
 
     /// Tells what a borrowed module was loaded from, which may spare it a larger stack.
@@ -191,10 +199,7 @@ impl Module {
         } else if self.stack == Stack::Unsized {
             stack::try_to_reserve(&self.device);
         }
-        let signature = needs.and_then(|(name, needs)| {
-            Some(Signature { name, parameter_bytes: needs.parameter_bytes.as_ref()? })
-        });
-        Ok(Kernel { module: self, function, signature })
+        Ok(Kernel { module: self, function, needs })
     }
 
     fn reserve_stack_for(&self, function: Handle, stack_bytes: usize) -> Result<()> {
@@ -208,44 +213,31 @@ impl Module {
         stack::reserve_estimate(context, stack_bytes + frame_bytes as usize)
     }
 
-    /// Lets a borrowed module report its panics to a record that outlives this value.
-    pub(crate) fn borrow_panic_record(&self, record: &OnceLock<Arc<SharedPage>>) -> Result<()> {
-        if self.owned { Ok(()) } else { self.report_panics_to(record) }
-    }
-
-    /// Makes the record if the module has the panic handler, and there is none yet.
-    fn report_panics_to(&self, record: &OnceLock<Arc<SharedPage>>) -> Result<()> {
-        let variable = match self.variable::<u64>(panics::SYMBOL) {
-            Err(Error::MissingSymbol { .. }) => return Ok(()),
-            found => found?,
-        };
-        let new = record.get().cloned().map_or_else(|| panics::new_record(&self.device), Ok)?;
-        // SAFETY: the variable has room for one word.
-        unsafe { self.device.write(variable, &[record.get_or_init(|| new).device_address()]) }
-    }
-
-    /// Sets the default heap, if the module's allocator can read it.
-    pub(crate) fn set_default_heap(&self, handle: u64) -> Result<()> {
-        let default_heap = self.variable::<u64>(DEFAULT_HEAP_SYMBOL)?;
-        // The text of our own modules has been checked.
+    /// Sets the default heap, if the module's allocator can read it. `life` ends with the heap.
+    pub(crate) fn set_default_heap(&self, handle: u64, life: Weak<()>) -> Result<()> {
+        self.variable::<u64>(DEFAULT_HEAP_SYMBOL)?;
+        // Our own modules were seen to when they were loaded.
         if !self.owned {
-            self.check_version()?;
+            binding::adopt(&self.device, self)?;
         }
         if self.stack == Stack::Unsized {
             stack::try_to_reserve(&self.device);
         }
-        // SAFETY: the variable has room for one word.
-        unsafe { self.device.write(default_heap, &[handle]) }
+        self.set(DEFAULT_HEAP_SYMBOL, handle)?;
+        *self.bound_heap.lock().unwrap_or_else(PoisonError::into_inner) = Some(life);
+        Ok(())
     }
 
-    fn check_version(&self) -> Result<()> {
-        let found = match self.variable::<u32>(version::SYMBOL) {
-            // SAFETY: the variable is one constant of this type.
-            Ok(address) => Some(unsafe { self.device.read(address, 1) }?[0]),
-            Err(Error::MissingSymbol { .. }) => None,
-            Err(error) => return Err(error),
-        };
-        version::check("the module", found)
+    /// A module that was never bound passes: its requests fail, which a kernel may handle.
+    fn expect_live_heap(&self, kernel: &str, needs: &Needs) -> Result<()> {
+        let heap = self.bound_heap.lock().unwrap_or_else(PoisonError::into_inner);
+        if needs.uses_bound_heap && heap.as_ref().is_some_and(|life| life.strong_count() == 0) {
+            return Err(Error::InvalidArgument(format!(
+                "the kernel `{kernel}` uses the heap bound to its module, which has been dropped: \
+                 keep that heap alive, or bind another"
+            )));
+        }
+        Ok(())
     }
 
     /// The address of a device variable of this type's size.
@@ -275,6 +267,22 @@ impl Module {
             }
             other => other,
         })
+    }
+}
+
+impl Constants for Module {
+    fn get<T: Pod>(&self, name: &str) -> Result<Option<T>> {
+        match self.variable::<T>(name) {
+            // SAFETY: the variable has this type's size, and kernels only read it.
+            Ok(address) => Ok(Some(unsafe { self.device.read(address, 1) }?[0])),
+            Err(Error::MissingSymbol { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn set(&self, name: &str, value: u64) -> Result<()> {
+        // SAFETY: the variable has room for one word.
+        unsafe { self.device.write(self.variable::<u64>(name)?, &[value]) }
     }
 }
 
@@ -318,37 +326,13 @@ impl Grid {
     }
 }
 
-/// A value that a kernel takes as a parameter: anything `Copy`, passed as its bytes.
-pub trait KernelArgument {}
-
-impl<T: Copy> KernelArgument for T {}
-
 /// An entry point of a [`Module`]. [`Heap::launch`](crate::Heap::launch) runs one to its end.
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel<'module> {
     module: &'module Module,
     function: Handle,
-    signature: Option<Signature<'module>>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Signature<'module> {
-    name: &'module str,
-    parameter_bytes: &'module [usize],
-}
-
-impl Signature<'_> {
-    fn check(self, arguments: &[&dyn KernelArgument]) -> Result<()> {
-        let Self { name, parameter_bytes } = self;
-        let given = arguments.iter().map(|&argument| size_of_val(argument));
-        if given.clone().eq(parameter_bytes.iter().copied()) {
-            return Ok(());
-        }
-        Err(Error::InvalidArgument(format!(
-            "the kernel `{name}` takes arguments of {parameter_bytes:?} bytes, and was given {:?}",
-            Vec::from_iter(given)
-        )))
-    }
+    /// With its name, if we have seen its PTX.
+    needs: Option<(&'module String, &'module Needs)>,
 }
 
 // SAFETY: the driver lets any thread launch a function.
@@ -358,7 +342,7 @@ unsafe impl Sync for Kernel<'_> {}
 
 impl Kernel<'_> {
     /// Queues the kernel and returns before it has run. A kernel of [`Module::load`] refuses
-    /// arguments of the wrong number or size.
+    /// arguments of the wrong number or size, and to allocate from a bound heap that has been dropped.
     ///
     /// # Safety
     /// The arguments match the kernel's parameters in number and layout, and the memory and heaps
@@ -370,12 +354,15 @@ impl Kernel<'_> {
         grid: Grid,
         arguments: &[&dyn KernelArgument],
     ) -> Result<()> {
-        self.signature.map_or(Ok(()), |signature| signature.check(arguments))?;
         let device = self.module.device();
         device.expect_same(stream.device(), "the kernel and the stream")?;
+        let parameters = argument::parameters(device, arguments)?;
+        if let Some((name, needs)) = self.needs {
+            argument::check_sizes(name, needs, &parameters)?;
+            self.module.expect_live_heap(name, needs)?;
+        }
         let _entered = device.enter()?;
-        let mut pointers: Vec<*const c_void> =
-            arguments.iter().map(|&argument| ptr::from_ref(argument).cast()).collect();
+        let mut pointers: Vec<_> = parameters.iter().map(|each| each.as_ptr()).collect();
         let Grid { blocks, threads, .. } = grid;
         // SAFETY: the driver copies the arguments before it returns; the rest is the caller's.
         unsafe {

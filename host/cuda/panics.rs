@@ -1,10 +1,13 @@
 //! The records in which Rust kernels leave their panics, for the driver's error to quote.
 
-use std::sync::{
-    Arc, Mutex, MutexGuard, PoisonError, Weak,
-    atomic::{
-        AtomicU64,
-        Ordering::{Acquire, Relaxed},
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{
+            AtomicU64,
+            Ordering::{Acquire, Relaxed},
+        },
     },
 };
 
@@ -30,6 +33,21 @@ pub(crate) fn new_record(device: &Device) -> Result<Arc<SharedPage>> {
     records.retain(|record| record.strong_count() > 0);
     records.push(Arc::downgrade(&record));
     Ok(record)
+}
+
+/// The device's address of the record of its borrowed modules. We never learn that one of those is
+/// gone, so the record is never freed.
+pub(crate) fn lasting_record(device: &Device) -> Result<u64> {
+    static BY_ORDINAL: Mutex<BTreeMap<Option<u32>, Arc<SharedPage>>> = Mutex::new(BTreeMap::new());
+
+    let mut records = BY_ORDINAL.lock().unwrap_or_else(PoisonError::into_inner);
+    let record = match records.entry(device.ordinal()) {
+        Entry::Occupied(known) => known.into_mut(),
+        // The GPU's own would keep its context alive, even after a fault.
+        Entry::Vacant(new) => new.insert(new_record(&Device::cpu())?),
+    };
+    // SAFETY: the map never drops it.
+    unsafe { record.lend_while_context_lives(device) }
 }
 
 /// A line for each kernel of this process that has panicked.

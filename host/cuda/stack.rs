@@ -122,7 +122,26 @@ pub(crate) fn was_estimated() -> bool {
 pub(crate) fn reserve(context: &Context, frame_bytes: usize) -> Result<()> {
     let (_entered, limit) = (context.enter()?, current_limit()?);
     let wanted = without_share(limit).max(frame_bytes + DEFAULT_BYTES) + SHARE_BYTES;
-    if limit >= wanted { Ok(()) } else { set_with_share(wanted) }
+    if limit >= wanted {
+        return Ok(());
+    }
+    set_with_share(wanted).map_err(|error| name_the_cure(error, wanted))
+}
+
+fn name_the_cure(error: Error, bytes: usize) -> Error {
+    /// An invalid value, and no memory.
+    const TOO_LARGE: [i32; 2] = [1, 2];
+
+    let Error::Cuda(mut cause) = error else { return error };
+    if TOO_LARGE.contains(&cause.code) {
+        cause.description += &format!(
+            "\nThere is no room for a stack of {bytes} bytes for every thread that the GPU can hold. \
+             Free some of its memory, or reserve the stack before a heap takes that. A Rust kernel \
+             needs less without large local arrays, recursion, trait objects, formatting and the \
+             feature `panic-messages`."
+        );
+    }
+    cause.into()
 }
 
 /// Adds the share to the current context's limit, unless it has it. A limit that the program has
@@ -169,6 +188,16 @@ fn set_with_share(bytes: usize) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use crate::error::CudaError;
+
+    #[test]
+    fn a_stack_that_does_not_fit_names_its_size_and_keeps_the_code() {
+        let full = CudaError { call: "cuCtxSetLimit", code: 2, description: String::new() };
+        let error = super::name_the_cure(full.into(), 6400);
+        assert_eq!(error.cuda_code(), Some(2));
+        assert!(error.to_string().contains("stack of 6400 bytes"), "{error}");
+    }
+
     #[test]
     fn the_header_gives_the_same_stack() {
         let definition = format!("#define WARPSLAB_STACK_BYTES {}\n", super::SHARE_BYTES);

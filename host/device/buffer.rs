@@ -62,6 +62,15 @@ impl<T: Pod> DeviceBuffer<T> {
         })
     }
 
+    /// Takes over an allocation.
+    ///
+    /// # Safety
+    /// `cuMemAlloc` gave the address for `len` values on this GPU, and nothing else will free it.
+    #[cfg(feature = "cuda")]
+    pub(crate) unsafe fn adopt(device: &Device, address: u64, len: usize) -> Self {
+        Self { device: device.clone(), address, len, _cpu_memory: None, _element: PhantomData }
+    }
+
     /// Copies the values to the host, after the work on the default stream.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         // SAFETY: the buffer owns the range, and only unsafe code can be writing it.
@@ -87,7 +96,7 @@ impl<T: Pod> DeviceBuffer<T> {
 impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
         if let Ok(Some(_entered)) = self.device.enter() {
-            // SAFETY: this value made the allocation. The driver waits for kernels that use it.
+            // SAFETY: this value owns the allocation. The driver waits for kernels that use it.
             let _ = unsafe { driver::cuMemFree_v2(self.address) };
         }
     }

@@ -2,7 +2,10 @@
 
 use std::{
     slice,
-    sync::{Mutex, PoisonError, atomic::AtomicU64},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use super::{Device, host_pointer, pages::Pages};
@@ -26,11 +29,7 @@ impl SharedPage {
     pub fn new(device: &Device, words: usize) -> Result<Self> {
         let mut page = Self::unpinned(device, words)?;
         page.pin()?;
-        if let Some(_entered) = device.enter()? {
-            let memory = host_pointer(page.pages.address).cast();
-            // SAFETY: writes one address.
-            unsafe { driver::cuMemHostGetDevicePointer_v2(&mut page.device_address, memory, 0) }?;
-        }
+        page.device_address = page.address_on(device)?;
         Ok(page)
     }
 
@@ -43,19 +42,55 @@ impl SharedPage {
 
     /// Lends the words to the driver, if that has not been done, so that streams can copy them.
     pub fn pin(&self) -> Result<()> {
+        let mut loan = self.loan.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(_entered) = self.device.enter()?.filter(|_| loan.is_none()) {
+            // SAFETY: the pages stay mapped until `drop` has unregistered them.
+            *loan = Some(unsafe { self.register() }?);
+        }
+        Ok(())
+    }
+
+    /// Lends a CPU device's words to a GPU, without keeping that GPU's context alive, and gives their
+    /// address there. A new context finds them zero again.
+    ///
+    /// # Safety
+    /// The value is never dropped.
+    pub unsafe fn lend_while_context_lives(&self, device: &Device) -> Result<u64> {
+        let mut loan = self.loan.lock().unwrap_or_else(PoisonError::into_inner);
+        let entered = device.enter()?;
+        if entered.is_some() && (loan.is_none() || self.loan_now().ok() != *loan) {
+            // Relaxed: no kernel can reach the words yet, and a launch orders them before it.
+            self.words().iter().for_each(|word| word.store(0, Relaxed));
+            // SAFETY: the caller keeps the pages mapped.
+            *loan = Some(unsafe { self.register() }?);
+        }
+        self.address_on(device)
+    }
+
+    /// Makes a loan to the current context.
+    ///
+    /// # Safety
+    /// The pages stay mapped until it ends.
+    unsafe fn register(&self) -> Result<u64> {
         const FOR_EVERY_CONTEXT: u32 = 1;
         const MAP_INTO_DEVICE: u32 = 2;
 
-        let mut loan = self.loan.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(_entered) = self.device.enter()?.filter(|_| loan.is_none()) {
-            self.pages.keep_from_children();
-            let (memory, flags) =
-                (host_pointer(self.pages.address).cast(), FOR_EVERY_CONTEXT | MAP_INTO_DEVICE);
-            // SAFETY: the pages stay mapped until `drop` has unregistered them.
-            unsafe { driver::cuMemHostRegister_v2(memory, self.pages.bytes(), flags) }?;
-            *loan = Some(self.loan_now()?);
+        self.pages.keep_from_children();
+        let (memory, flags) =
+            (host_pointer(self.pages.address).cast(), FOR_EVERY_CONTEXT | MAP_INTO_DEVICE);
+        // SAFETY: passed on to the caller.
+        unsafe { driver::cuMemHostRegister_v2(memory, self.pages.bytes(), flags) }?;
+        self.loan_now()
+    }
+
+    fn address_on(&self, device: &Device) -> Result<u64> {
+        let mut address = self.pages.address;
+        if let Some(_entered) = device.enter()? {
+            let memory = host_pointer(self.pages.address).cast();
+            // SAFETY: writes one address.
+            unsafe { driver::cuMemHostGetDevicePointer_v2(&mut address, memory, 0) }?;
         }
-        Ok(())
+        Ok(address)
     }
 
     /// Whether the driver has forgotten the words, as it does when their context ends. Asking needs

@@ -189,8 +189,7 @@ impl HeapBuilder {
 
         if self.fixed {
             let buffer = DeviceBuffer::allocate(&self.device, limit as usize, "the heap")?;
-            let placement = Placement::within(buffer.address(), limit)?;
-            return self.assemble(placement, Source::Fixed(Some(Arc::new(buffer))));
+            return self.fill(buffer);
         }
         if !AddressRange::is_supported(&self.device)? {
             return Err(Error::Unsupported {
@@ -248,6 +247,28 @@ impl HeapBuilder {
         }
         self.limit_source = LimitSource::Program;
         self.assemble(Placement::within(address, bytes)?, Source::Fixed(None))
+    }
+
+    /// Builds a fixed heap in a buffer of `cust`, which the heap takes over and frees.
+    #[cfg(feature = "cuda")]
+    pub fn build_in_cust(mut self, buffer: cust::memory::DeviceBuffer<u8>) -> Result<Heap> {
+        self.device.gpu_context("it cannot use a GPU's buffer")?;
+        let (address, bytes) = (buffer.as_device_ptr().as_raw(), buffer.len());
+        check_limit(bytes as u64)?;
+        if !self.device.reaches(address, bytes as u64)? {
+            let message = format!("the buffer is not memory of {}", self.device);
+            return Err(Error::InvalidArgument(message));
+        }
+        std::mem::forget(buffer);
+        // SAFETY: `cust` got the memory from the driver, and no longer owns it.
+        let buffer = unsafe { DeviceBuffer::adopt(&self.device, address, bytes) };
+        self.limit_source = LimitSource::Program;
+        self.fill(buffer)
+    }
+
+    fn fill(self, buffer: DeviceBuffer<u8>) -> Result<Heap> {
+        let placement = Placement::within(buffer.address(), buffer.bytes())?;
+        self.assemble(placement, Source::Fixed(Some(Arc::new(buffer))))
     }
 
     /// Builds a fixed heap of exactly these slabs, for tests.
@@ -328,7 +349,7 @@ impl HeapBuilder {
             journal: Arc::new(journal),
             quarantine,
             gatherer: Default::default(),
-            panic_record: Default::default(),
+            life: Arc::default(),
         })
     }
 

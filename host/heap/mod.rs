@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `builder` | choosing a heap's memory and geometry |
+//! | `gpu_ref` | its handle, for other libraries' launches |
 //! | `image` | the host's copy of the metadata |
 //! | `granules` | which slabs have memory |
 //! | `growth` | answering kernels that ask for more |
@@ -14,6 +15,7 @@
 mod builder;
 mod exit;
 mod give_back;
+mod gpu_ref;
 mod granules;
 mod growth;
 mod image;
@@ -23,7 +25,7 @@ mod upkeep;
 use std::{
     mem, process,
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -31,6 +33,7 @@ use std::{
 pub use builder::HeapBuilder;
 pub(crate) use builder::LimitSource;
 pub(crate) use exit::is_exiting;
+pub use gpu_ref::GpuHeapRef;
 pub(crate) use service::note_launch;
 use warpslab_device::{
     HeapRef,
@@ -44,7 +47,8 @@ use warpslab_device::{
 use self::{image::Image, service::ServedHeap};
 use crate::{
     cuda::{
-        module::{Grid, Kernel, KernelArgument, Module},
+        argument::KernelArgument,
+        module::{Grid, Kernel, Module},
         stream::Stream,
     },
     device::{Device, DeviceBuffer, host_pointer, observe::observe_words, shared_page::SharedPage},
@@ -74,8 +78,8 @@ pub struct Heap {
     /// Only a checked heap has one.
     quarantine: Option<QuarantineList>,
     gatherer: Gatherer,
-    /// For the borrowed modules that it is bound to, which cannot keep their own.
-    panic_record: OnceLock<Arc<SharedPage>>,
+    /// Tells the modules that it is bound to whether it is alive.
+    life: Arc<()>,
 }
 
 #[derive(Debug)]
@@ -126,10 +130,11 @@ impl Heap {
     /// Makes this the heap behind the module's `warpslab_malloc` and the other calls that name
     /// none. Bind while none of the module's kernels is running. It fails if the module's allocator
     /// is of another layout version than this crate.
+    ///
+    /// A borrowed module of Rust kernels also gets the stack that they need, and reports its panics.
     pub fn bind(&self, module: &Module) -> Result<()> {
         self.device.expect_same(module.device(), "the heap and the module")?;
-        module.set_default_heap(self.handle())?;
-        module.borrow_panic_record(&self.panic_record)
+        module.set_default_heap(self.handle(), Arc::downgrade(&self.life))
     }
 
     /// Launches a kernel on the default stream, and then does as [`Self::synchronize`].
@@ -285,7 +290,6 @@ impl Drop for Heap {
                 memory,
                 shared,
                 self.quarantine.take(),
-                self.panic_record.take(),
                 mem::take(&mut self.gatherer),
             ));
         }

@@ -45,20 +45,22 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(device: &Device) -> Result<Self> {
-        /// Linking takes seconds. Cubins are kept, and not modules, which die with their context.
-        static CUBINS: Mutex<BTreeMap<u32, Vec<u8>>> = Mutex::new(BTreeMap::new());
+        let load = || Module::from_cubin(device, &Self::machine_code(device)?);
+        Ok(Self { device: device.clone(), module: device.is_gpu().then(load).transpose()? })
+    }
 
-        let module = device.ordinal().map(|ordinal| {
-            let mut cubins = CUBINS.lock().unwrap_or_else(PoisonError::into_inner);
-            let cubin = match cubins.entry(ordinal) {
-                btree_map::Entry::Occupied(known) => known.into_mut(),
-                btree_map::Entry::Vacant(new) => {
-                    new.insert(link(device, [KERNELS, Source::LIBRARY])?)
-                }
-            };
-            Module::from_cubin(device, cubin)
-        });
-        Ok(Self { device: device.clone(), module: module.transpose()? })
+    /// The workloads, linked with the allocator for a GPU.
+    pub fn machine_code(device: &Device) -> Result<Vec<u8>> {
+        /// Linking takes seconds. Cubins are kept, and not modules, which die with their context.
+        static CUBINS: Mutex<BTreeMap<Option<u32>, Vec<u8>>> = Mutex::new(BTreeMap::new());
+
+        let mut cubins = CUBINS.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(match cubins.entry(device.ordinal()) {
+            btree_map::Entry::Occupied(known) => known.get().clone(),
+            btree_map::Entry::Vacant(new) => {
+                new.insert(link(device, [KERNELS, Source::LIBRARY])?).clone()
+            }
+        })
     }
 
     /// Takes the workloads from another module, such as a CUDA C++ version of one.

@@ -12,9 +12,13 @@
 
 mod assemble;
 mod error;
+mod idle_formatters;
 mod linkage;
 mod llvm;
 mod llvm_library;
+/// For the `warpslab` crate of the same version. Any release may change it.
+#[doc(hidden)]
+pub mod needs;
 mod registers;
 mod repair;
 mod toolchain;
@@ -27,6 +31,7 @@ use std::{env, fs};
 pub use assemble::assemble;
 pub use error::Error;
 use error::{at, run};
+pub use needs::declare_stack;
 pub use registers::{limit_kernel_registers, limit_library_registers};
 use repair::operations;
 use toolchain::{TARGET, Toolchain};
@@ -121,7 +126,8 @@ impl PtxBuilder {
             None => compiled.and_then(|_| fs::read_to_string(&ptx_file).map_err(at(&ptx_file)))?,
         };
         let ptx = repair::mend_ptx(&linkage::hide_rust_symbols(&ptx));
-        Ok(limit_kernel_registers(&ptx, self.max_registers))
+        let ptx = idle_formatters::empty(&ptx);
+        Ok(declare_stack(&limit_kernel_registers(&ptx, self.max_registers)))
     }
 }
 

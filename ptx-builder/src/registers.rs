@@ -49,7 +49,7 @@ pub(crate) fn lowest_limit(ptx: &str) -> Option<u32> {
 /// A function with a body.
 pub(crate) struct Definition<'a> {
     pub name: &'a str,
-    is_kernel: bool,
+    pub is_kernel: bool,
     pub header: &'a str,
     /// The offset of the body's opening brace.
     pub body_start: usize,

@@ -1,4 +1,5 @@
-# The differential suite's quick groups assemble, and ptxas stores a float's bits without converting.
+# The differential suite's quick groups assemble. ptxas stores a float's bits without converting,
+# and brings the lanes of a recursive function together again.
 need_rust_src
 need_cuda
 out_dir=$(cargo check --quiet --locked --package warpslab-differential --message-format=json-render-diagnostics |
@@ -13,7 +14,17 @@ keeps_float_bits() {
     done
 }
 
-ptxas -c -maxrregcount 64 -arch sm_75 "$out_dir/faults.ptx" -o "$SCRATCH/jobs.o"
+# reconverges PTX: the function `descend` has a convergence barrier.
+reconverges() {
+    ptxas -c -maxrregcount 64 -arch sm_90 "$1" -o "$SCRATCH/jobs.o" || return
+    cuobjdump -sass -fun "$(grep -m1 -oE '_R\w+7descend' "$1")" "$SCRATCH/jobs.o" |
+        awk '/BSSY/ { seen = 1 } END { if (!seen) print "has no barrier"; exit !seen }'
+}
+
+reconverges "$out_dir/faults.ptx"
+sed -E '/^\s*call/s/_relay,/,/' "$out_dir/faults.ptx" >"$SCRATCH/unmended.ptx"
+must_fail "has no barrier" reconverges "$SCRATCH/unmended.ptx"
+
 keeps_float_bits "$out_dir/numbers.ptx"
 # The same stores, from their wide registers again.
 sed -E ':next; s/\.reg \.b[0-9]+ (%narrow[0-9]+); cvt\S+ \1, (%\w+);(.*)\1/\3\2/; t next' \

@@ -14,4 +14,7 @@ out_dir=$(WARPSLAB_PTX=checked-in cargo check --quiet --manifest-path "$SCRATCH/
     --target-dir "$TARGET_DIR" --message-format=json-render-diagnostics |
     cargo_json_field out_dir 'build-script-executed.*build\/collatz-[0-9a-f]*\/out')
 grep -q -F '[warpslab_default_heap]' "$out_dir/kernels.ptx" || die "the kernel does not allocate"
+! grep -E 'callprototype|warpslab_stack_bytes' "$out_dir/kernels.ptx" || die "the kernel needs a larger stack"
 ptxas -arch sm_75 "$out_dir/kernels.ptx" -o "$SCRATCH/kernels.cubin"
+# As an editor checks it: for the CPU, with stable Rust.
+cargo check --quiet --manifest-path "$SCRATCH/kernels/Cargo.toml" --target-dir "$TARGET_DIR"

@@ -2,12 +2,20 @@
 //!
 //! If `WARPSLAB_ARCHS` names architectures, such as `80 90`, it also assembles for each.
 
-use std::{env, error::Error, fs};
+use std::{env, error::Error, fs, process::Command};
 
 use warpslab_build::{PtxBuilder, assemble};
 
 const ALWAYS: [&str; 2] = ["faults", "numbers"];
-const BY_FEATURE: [&str; 5] = ["collections", "crates", "json", "regex", "text"];
+const BY_FEATURE: [&str; 6] = ["collections", "crates", "json", "messages", "regex", "text"];
+
+/// The jobs that are also compiled whole, which takes seconds for each, by group.
+const WHOLE: [(&str, &str); 4] = [
+    ("collections", "stable_sort,search_tree,closures"),
+    ("crates", "big_integers"),
+    ("faults", "one_thread_panics"),
+    ("messages", "formatted_panic"),
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed=WARPSLAB_ARCHS");
@@ -29,5 +37,28 @@ fn main() -> Result<(), Box<dyn Error>> {
              ptx: include_str!(\"{group}.ptx\"), machine_code: &[{machine_code}] }},"
         );
     }
+    if is_on(&"whole") {
+        assemble_whole(&out_dir, &architectures)?;
+    }
     Ok(fs::write(format!("{out_dir}/groups.rs"), format!("&[{list}]"))?)
+}
+
+/// Does ahead of time what the driver does for `cust`'s `from_ptx`, and lists the results in
+/// `$OUT_DIR/whole.rs`.
+fn assemble_whole(out_dir: &str, architectures: &str) -> Result<(), Box<dyn Error>> {
+    let mut list = String::new();
+    for (group, jobs) in WHOLE {
+        let mut machine_code = String::new();
+        for architecture in architectures.split_whitespace() {
+            let file = format!("{group}.whole.{architecture}.cubin");
+            let mut ptxas = Command::new("ptxas");
+            ptxas.current_dir(out_dir).args([&format!("{group}.ptx"), "-e", jobs, "-o", &file]);
+            if !ptxas.arg(format!("-arch=sm_{architecture}")).status()?.success() {
+                return Err(format!("{ptxas:?} failed").into());
+            }
+            machine_code += &format!("include_bytes!({file:?}),");
+        }
+        list.extend(jobs.split(',').map(|job| format!("({job:?}, &[{machine_code}]),")));
+    }
+    Ok(fs::write(format!("{out_dir}/whole.rs"), format!("&[{list}]"))?)
 }

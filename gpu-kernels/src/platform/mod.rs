@@ -12,7 +12,8 @@ pub const LAYOUT_VERSION: u32 = 2;
 pub(crate) mod compiler;
 #[cfg(not(target_arch = "nvptx64"))]
 mod cpu;
-#[cfg(any(feature = "gather", all(feature = "kernels", target_arch = "nvptx64")))]
+pub(crate) mod entry;
+#[cfg(any(feature = "gather", target_arch = "nvptx64"))]
 #[cfg_attr(not(feature = "gather"), allow(unused))]
 pub(crate) mod grid;
 #[cfg(feature = "kernels")]

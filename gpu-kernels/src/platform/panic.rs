@@ -1,8 +1,10 @@
 //! The panic handler of Rust kernel crates. The first thread to panic writes a record to host
 //! memory, which outlives the fault, and then traps.
+//!
+//! Formatting calls through pointers, and CUDA cannot size the stack of a kernel that does. So only
+//! the feature `panic-messages` formats.
 
 use core::arch::{asm, global_asm};
-use core::fmt::{self, Write};
 use core::panic::PanicInfo;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -58,13 +60,46 @@ impl Record {
         if let Some(location) = info.location() {
             self.set(PLACE, location.line().into());
             self.set(PLACE + 1, location.column().into());
-            let _ = self.write_str(location.file());
+            self.append(location.file());
         }
         // The place is published first, in case formatting the message faults.
-        let _ = self.write_str("\0");
+        self.append("\0");
         self.publish();
-        let _ = write!(self, "{}", info.message());
+        self.append_message(info);
+        #[cfg(feature = "global-allocator")]
+        self.note_a_missing_heap();
         self.publish();
+    }
+
+    /// Not inlined: `warpslab-build` knows by this name that the look at the heap is no use of it.
+    #[cfg(feature = "global-allocator")]
+    #[inline(never)]
+    fn note_a_missing_heap(&mut self) {
+        if super::default_heap() == 0 {
+            self.append("\nThe module has no heap, so every allocation fails: call `Heap::bind`.");
+        }
+    }
+
+    #[cfg(feature = "panic-messages")]
+    fn append_message(&mut self, info: &PanicInfo) {
+        let _ = core::fmt::write(self, format_args!("{}", info.message()));
+    }
+
+    #[cfg(not(feature = "panic-messages"))]
+    fn append_message(&mut self, info: &PanicInfo) {
+        const HINT: &str = "(for its message, turn on warpslab-device's feature `panic-messages`)";
+        self.append(info.message().as_str().unwrap_or(HINT));
+    }
+
+    /// Adds as much as fits.
+    #[inline(never)]
+    fn append(&mut self, text: &str) {
+        for byte in text.bytes().take(TEXT_BYTES - self.text_bytes) {
+            let place = self.address + 8 * TEXT + self.text_bytes;
+            // SAFETY: the byte lies in the record's text, which is ours.
+            unsafe { (place as *mut u8).write_volatile(byte) };
+            self.text_bytes += 1;
+        }
     }
 
     fn publish(&self) {
@@ -80,18 +115,11 @@ impl Record {
     }
 }
 
-impl Write for Record {
-    #[inline(never)]
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        for byte in text.bytes() {
-            if self.text_bytes == TEXT_BYTES {
-                return Err(fmt::Error);
-            }
-            let place = self.address + 8 * TEXT + self.text_bytes;
-            // SAFETY: the byte lies in the record's text, which is ours.
-            unsafe { (place as *mut u8).write_volatile(byte) };
-            self.text_bytes += 1;
-        }
-        Ok(())
+#[cfg(feature = "panic-messages")]
+impl core::fmt::Write for Record {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        self.append(text);
+        // An error stops a long message early.
+        if self.text_bytes < TEXT_BYTES { Ok(()) } else { Err(core::fmt::Error) }
     }
 }

@@ -3,10 +3,8 @@
 mod cubin;
 #[cfg(feature = "c-api")]
 pub(crate) mod fatbin;
-pub(crate) mod kernels;
 #[cfg(feature = "c-api")]
 pub(crate) mod loaded;
-mod ptx;
 pub(crate) mod version;
 
 pub(crate) use cubin::Cubin;

@@ -1,5 +1,6 @@
 //! In some functions that call themselves, ptxas keeps values in registers that a warp shares,
-//! although its lanes have parted. It does not when the call goes by way of a second function.
+//! although its lanes have parted. It does not when the call goes by way of a second function,
+//! nor in a module that is compiled whole.
 
 use crate::registers::{Definition, definitions};
 

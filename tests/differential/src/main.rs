@@ -3,15 +3,19 @@
 //! Each job has a process of its own: it then gets only the stack that was worked out for it, and
 //! its fault ends no other. Arguments choose jobs by name.
 
+#[cfg(feature = "whole")]
+mod whole;
+
 use std::{env, process::Command, thread, time::Instant};
 
 use anyhow::{Context, Result, ensure};
-use warpslab::{Device, DeviceBuffer, Grid, Heap, Module};
+use warpslab::{Device, DeviceBuffer, Grid, Heap, KernelArgument, Module};
 use warpslab_jobs::{Job, OUTPUT_BYTES, Random};
 
 const BLOCKS: u32 = 4;
 const THREADS: u32 = 256;
 const LENGTH_BYTES: usize = size_of::<u32>();
+const ALL_OUTPUT_BYTES: usize = (BLOCKS * THREADS) as usize * (LENGTH_BYTES + OUTPUT_BYTES);
 /// How many processes share the GPU.
 const PROCESSES: usize = 4;
 
@@ -32,6 +36,8 @@ fn main() -> Result<()> {
     let names: Vec<_> = env::args().skip(1).collect();
     match &names[..] {
         [] => run_apart(&jobs().map(|(_, (name, _))| name.into()).collect::<Vec<_>>()),
+        #[cfg(feature = "whole")]
+        [name] if name == whole::PREFIX => run_apart(&whole::names()),
         [name] => run(name).with_context(|| format!("{name} failed")),
         _ => run_apart(&names),
     }
@@ -53,54 +59,76 @@ fn run_apart(names: &[String]) -> Result<()> {
 }
 
 fn run(name: &str) -> Result<()> {
-    let (group, job) = jobs().find(|(_, job)| job.0 == name).context("there is no such job")?;
+    #[cfg(feature = "whole")]
+    if let Some(name) = name.strip_prefix(whole::PREFIX) {
+        return whole::run(name);
+    }
+    let (group, job) = find(name)?;
     let device = Device::gpu(0)?;
-    let heap = Heap::builder(&device).limit(2 << 30).build()?;
+    let heap = new_heap(&device)?;
     let start = Instant::now();
     // SAFETY: the build script assembled this PTX.
     let module = unsafe { Module::load_assembled(&device, group.ptx, group.machine_code) }?;
     let loading = start.elapsed();
-    heap.bind(&module)?;
-
-    let fails_with = |parts: &[&str]| {
-        let error =
-            launch(&heap, &module, name).err().context("the kernel ended well")?.to_string();
-        ensure!(parts.iter().all(|part| error.contains(part)), "{parts:?} is not in: {error}");
-        println!("{error}");
-        Ok(())
-    };
     match name {
-        "one_thread_panics" => fails_with(&[
-            "thread (44, 0, 0) of block (1, 0, 0) panicked at ",
-            "src/faults.rs:",
-            ": row 300 is bad",
-        ]),
-        "all_threads_panic" => fails_with(&["index out of bounds: the len is 3 but the index is"]),
-        "endless_recursion" => fails_with(&["Device::reserve_stack"]),
-        "deep_recursion" => {
-            device.reserve_stack(48 << 10)?;
-            compare(&heap, &module, job)
-        }
-        _ => compare(&heap, &module, job),
-    }?;
+        "heap_never_bound" => {}
+        "heap_dropped" => new_heap(&device)?.bind(&module)?,
+        _ => heap.bind(&module)?,
+    }
+    if name == "deep_recursion" {
+        device.reserve_stack(48 << 10)?;
+    }
+    judge(&heap, job, launch(&heap, &module, name))?;
     println!("ok  {}/{name}: loaded in {loading:.0?}", group.name);
     Ok(())
 }
 
+fn find(name: &str) -> Result<(&'static Group, Job)> {
+    jobs().find(|(_, job)| job.0 == name).context("there is no such job")
+}
+
+fn new_heap(device: &Device) -> Result<Heap> {
+    Ok(Heap::builder(device).limit(2 << 30).build()?)
+}
+
 fn launch(heap: &Heap, module: &Module, name: &str) -> Result<Vec<u8>> {
-    let bytes = (BLOCKS * THREADS) as usize * (LENGTH_BYTES + OUTPUT_BYTES);
-    let outputs = DeviceBuffer::<u8>::zeroed(heap.device(), bytes)?;
+    let outputs = DeviceBuffer::<u8>::zeroed(heap.device(), ALL_OUTPUT_BYTES)?;
     let (kernel, grid) = (module.kernel(name)?, Grid::new(BLOCKS, THREADS));
-    // SAFETY: an argument of the wrong size is refused.
-    let refusal = unsafe { heap.launch(&kernel, grid, &[&0u32]) }.err().context("no refusal")?;
-    ensure!(refusal.to_string().contains(&format!("`{name}` takes arguments of [8] bytes")));
+    for wrong in [&[&0u32 as &dyn KernelArgument][..], &[], &[&outputs, heap]] {
+        // SAFETY: arguments of the wrong size or number are refused.
+        let refusal = unsafe { heap.launch(&kernel, grid, wrong) }.err().context("no refusal")?;
+        ensure!(refusal.to_string().contains(&format!("`{name}` takes arguments of [8] bytes")));
+    }
     // SAFETY: the kernel takes an output for each thread.
-    unsafe { heap.launch(&kernel, grid, &[&outputs.address()]) }?;
+    unsafe { heap.launch(&kernel, grid, &[&outputs]) }?;
     Ok(outputs.to_vec()?)
 }
 
-fn compare(heap: &Heap, module: &Module, (name, job): Job) -> Result<()> {
-    let outputs = launch(heap, module, name)?;
+/// What the error of a job that must fail says.
+fn expected_error(name: &str) -> Option<&'static [&'static str]> {
+    const THREAD_300: &str = "thread (44, 0, 0) of block (1, 0, 0) panicked at ";
+
+    Some(match name {
+        "one_thread_panics" => &[THREAD_300, "src/faults.rs:", ": a row is bad"],
+        "all_threads_panic" => &["src/faults.rs:", "feature `panic-messages`"],
+        "endless_recursion" => &["Device::reserve_stack"],
+        "heap_never_bound" => &["The module has no heap"],
+        "heap_dropped" => &["the kernel `heap_dropped`", "has been dropped"],
+        "formatted_panic" => &[THREAD_300, "src/messages.rs:", ": row 300 is bad"],
+        "index_out_of_bounds" => &["index out of bounds: the len is 3 but the index is"],
+        _ => return None,
+    })
+}
+
+fn judge(heap: &Heap, job: Job, outputs: Result<Vec<u8>>) -> Result<()> {
+    let Some(parts) = expected_error(job.0) else { return compare(heap, job, &outputs?) };
+    let error = outputs.err().context("the kernel ended well")?.to_string();
+    ensure!(parts.iter().all(|part| error.contains(part)), "{parts:?} is not in: {error}");
+    println!("{error}");
+    Ok(())
+}
+
+fn compare(heap: &Heap, (_, job): Job, outputs: &[u8]) -> Result<()> {
     for (thread, output) in (0..).zip(outputs.chunks(LENGTH_BYTES + OUTPUT_BYTES)) {
         let (length, bytes) = output.split_first_chunk().context("no length")?;
         let gpu = bytes.get(..u32::from_le_bytes(*length) as usize).context("too long")?;
@@ -116,11 +144,26 @@ fn every_job_has_a_kernel_and_outputs_that_fit_and_vary() {
     for (group, (name, job)) in jobs() {
         assert!(group.ptx.contains(&format!(".entry {name}(")), "{name}");
         assert!(!group.ptx.contains(".extern .func"), "{} imports a function", group.name);
-        if group.name != "faults" {
+        if expected_error(name).is_none() && name != "deep_recursion" {
             let seeds = 0..u64::from(BLOCKS * THREADS);
             let outputs: Vec<_> = seeds.map(|seed| job(&mut Random::new(seed))).collect();
             assert!(outputs.iter().all(|output| output.len() <= OUTPUT_BYTES), "{name}");
             assert!(outputs.iter().any(|output| *output != outputs[0]), "{name}");
         }
+    }
+}
+
+#[test]
+fn a_panic_is_no_use_of_the_heap() {
+    let needs = warpslab_build::needs::needs(find("heap_dropped").unwrap().0.ptx);
+    assert!(needs["heap_dropped"].uses_bound_heap);
+    assert!(!needs["all_threads_panic"].uses_bound_heap);
+}
+
+#[test]
+fn only_recursion_and_formatting_need_a_larger_stack() {
+    for group in GROUPS.iter().filter(|group| ["faults", "numbers"].contains(&group.name)) {
+        assert!(!group.ptx.contains(".callprototype"), "{} calls through a pointer", group.name);
+        assert_eq!(group.ptx.contains("warpslab_stack_bytes"), group.name == "faults");
     }
 }

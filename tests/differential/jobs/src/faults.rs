@@ -5,15 +5,19 @@ use core::hint::black_box;
 
 use crate::Random;
 
-jobs! { one_thread_panics, all_threads_panic, deep_recursion, endless_recursion }
+jobs! {
+    one_thread_panics, all_threads_panic, deep_recursion, endless_recursion, heap_never_bound,
+    heap_dropped,
+}
 
 fn one_thread_panics(random: &mut Random) -> Vec<u8> {
-    assert!(random.seed != 300, "row {} is bad", random.seed);
+    assert!(random.seed != 300, "a row is bad");
     random.bytes(9)
 }
 
 fn all_threads_panic(random: &mut Random) -> Vec<u8> {
-    vec![black_box(&[0; 3][..])[random.seed as usize + 3]]
+    black_box(black_box(&[0; 3][..])[random.seed as usize + 3]);
+    Vec::new()
 }
 
 /// It needs over 32 KiB of stack.
@@ -23,6 +27,14 @@ fn deep_recursion(random: &mut Random) -> Vec<u8> {
 
 fn endless_recursion(random: &mut Random) -> Vec<u8> {
     descend(u32::MAX, random).to_le_bytes().into()
+}
+
+fn heap_never_bound(_: &mut Random) -> Vec<u8> {
+    black_box(vec![1])
+}
+
+fn heap_dropped(_: &mut Random) -> Vec<u8> {
+    black_box(vec![2])
 }
 
 fn descend(levels: u32, random: &mut Random) -> u64 {

@@ -43,6 +43,8 @@ pub mod crates;
 pub mod faults;
 #[cfg(feature = "json")]
 pub mod json;
+#[cfg(feature = "messages")]
+pub mod messages;
 #[cfg(feature = "numbers")]
 pub mod numbers;
 #[cfg(feature = "regex")]

@@ -35,8 +35,7 @@ pub(super) fn calls(ptx: &str) -> HashMap<&str, HashSet<&str>> {
 
 #[cfg(test)]
 mod tests {
-    use super::calls;
-    use crate::{PTX, cuda::code::kernels::needs};
+    use crate::needs::needs;
 
     const TWO_FUNCTIONS: &str = "
         .func (.param .b32 result) odd(.param .b32 n);
@@ -56,13 +55,5 @@ mod tests {
             let needs = needs(&TWO_FUNCTIONS.replace("NEXT", next));
             assert_eq!(needs["kernel"].stack_bytes.is_some(), recurses, "{next}");
         }
-    }
-
-    #[test]
-    fn the_allocator_makes_calls_and_hides_none() {
-        assert!(calls(PTX).contains_key("warpslab_heap_malloc"));
-        let calls = ["malloc", "free", "calloc", "realloc"].map(|f| format!("call warpslab_{f};"));
-        let ptx = format!("{PTX}\n.entry kernel() {{ {} }}", calls.concat());
-        assert_eq!(needs(&ptx)["kernel"].stack_bytes, None);
     }
 }
