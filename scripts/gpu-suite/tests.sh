@@ -9,3 +9,4 @@ for program in $programs; do
     # Some tests measure the card's free memory, so they run one at a time.
     suite_step "$name" <<<"$name --include-ignored --test-threads=1"
 done
+suite_step test-cust-launcher <<<'WARPSLAB_TEST_LAUNCHER=cust test-gpu allocation:: --test-threads=1'

@@ -16,6 +16,8 @@ mod capacity;
 mod checked;
 #[cfg(feature = "cuda")]
 mod cust;
+#[cfg(feature = "cuda")]
+mod cust_launcher;
 mod driver;
 mod exhaustion;
 mod fault;

@@ -14,6 +14,9 @@ use warpslab_device::kernels::{
 };
 pub use warpslab_device::kernels::{calls::Call, stamp::Contents};
 
+#[cfg(feature = "cuda")]
+use super::cust_launcher::CustLauncher;
+
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
@@ -65,6 +68,8 @@ impl Chunks {
 pub struct Rig {
     pub device: Device,
     pub runner: Runner,
+    #[cfg(feature = "cuda")]
+    cust: Option<CustLauncher>,
     test_name: &'static str,
     is_child: bool,
 }
@@ -72,7 +77,14 @@ pub struct Rig {
 impl Rig {
     pub fn new(device: Device, test_name: &'static str, is_child: bool) -> Self {
         let runner = Runner::new(&device).unwrap_or_else(|error| panic!("{error}"));
-        Self { device, runner, test_name, is_child }
+        Self {
+            #[cfg(feature = "cuda")]
+            cust: CustLauncher::if_chosen(&device),
+            device,
+            runner,
+            test_name,
+            is_child,
+        }
     }
 
     /// Chooses between the full figure and the reduced one.
@@ -126,6 +138,11 @@ impl Rig {
     /// # Safety
     /// As for [`Runner::run_async`].
     pub unsafe fn run(&self, threads: u64, workload: impl Entry) {
+        #[cfg(feature = "cuda")]
+        if let Some(cust) = &self.cust {
+            // SAFETY: passed on to the caller.
+            return unsafe { cust.run(threads, workload) };
+        }
         let stream = Stream::default_on(&self.device);
         // SAFETY: passed on to the caller.
         unsafe { self.runner.run_async(&stream, threads, workload) }.unwrap();
@@ -140,6 +157,11 @@ impl Rig {
 
     pub fn call_handles(&self, heaps: &[u64], calls: &[Call], chunks: &[u64]) -> Vec<u64> {
         let calls: Vec<_> = calls.iter().map(|call| call.to_words()).collect();
+        #[cfg(feature = "cuda")]
+        if let Some(cust) = &self.cust {
+            // SAFETY: the heaps outlive the run, and tests pass their own chunks.
+            return unsafe { cust.call(heaps, &calls, chunks) };
+        }
         let (heaps, calls, results) =
             (self.upload(heaps), self.upload(&calls), self.upload(chunks));
         let workload =
