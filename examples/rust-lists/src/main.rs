@@ -28,11 +28,7 @@ fn run() -> Result<()> {
     let (kernel, grid) = (module.kernel("describe")?, Grid::new(NUMBERS / 256, 256));
     // SAFETY: the arguments are the kernel's, and it writes a list of its own in every row.
     let (primes, names) = unsafe {
-        kernel.launch_async(
-            &stream,
-            grid,
-            &[&heap.raw_ref(), &primes.address(), &names.address()],
-        )?;
+        kernel.launch_async(&stream, grid, &[&heap, &primes, &names])?;
         (heap.gather(&stream, &primes)?, heap.gather(&stream, &names)?)
     };
 

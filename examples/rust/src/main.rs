@@ -35,17 +35,16 @@ fn dynamic_graph(heap: &Heap, module: &Module) -> Result<()> {
     let digests = DeviceBuffer::<u64>::zeroed(device, VERTICES as usize)?;
 
     // SAFETY, for each launch: the arguments are the kernel's, with an element for each thread.
-    unsafe { heap.launch(&module.kernel("create_graph")?, grid, &[&lists.address()]) }?;
+    unsafe { heap.launch(&module.kernel("create_graph")?, grid, &[&lists]) }?;
     for batch in reference::batches(VERTICES) {
         let offsets = DeviceBuffer::from_slice(device, &batch.offsets)?;
         let changes = DeviceBuffer::from_slice(device, &batch.changes)?;
-        let [a, b, c, d] =
-            [lists.address(), offsets.address(), changes.address(), digests.address()];
-        unsafe { heap.launch(&module.kernel("apply_batch")?, grid, &[&a, &b, &c, &d]) }?;
+        let kernel = module.kernel("apply_batch")?;
+        unsafe { heap.launch(&kernel, grid, &[&lists, &offsets, &changes, &digests]) }?;
         assert!(digests.to_vec()? == batch.digests, "the GPU's graph differs from the CPU's");
         println!("{:8} edges in {:9} bytes", batch.edges, heap.statistics()?.live_bytes);
     }
-    unsafe { heap.launch(&module.kernel("drop_graph")?, grid, &[&lists.address()]) }
+    unsafe { heap.launch(&module.kernel("drop_graph")?, grid, &[&lists]) }
 }
 
 /// `Vec`, `Box`, `String` and `BTreeMap` on the bound heap, and a `Vec` on a second one.
@@ -53,7 +52,7 @@ fn collections(heap: &Heap, module: &Module) -> Result<()> {
     let other = Heap::builder(heap.device()).limit(64 << 20).build()?;
     let reports = DeviceBuffer::<Report>::zeroed(heap.device(), 8 * 1024)?;
     let kernel = module.kernel("use_collections")?;
-    unsafe { heap.launch(&kernel, Grid::new(8, 1024), &[&other.raw_ref(), &reports.address()]) }?;
+    unsafe { heap.launch(&kernel, Grid::new(8, 1024), &[&other, &reports]) }?;
     for (thread, report) in (0..).zip(&reports.to_vec()?) {
         reference::check_report(thread, report, |at| heap.contains(at), |at| other.contains(at));
     }
@@ -66,7 +65,7 @@ fn collections(heap: &Heap, module: &Module) -> Result<()> {
 fn unhandled_failure(heap: &Heap, module: &Module) -> Result<()> {
     let kept = DeviceBuffer::<DeviceVec>::zeroed(heap.device(), 1)?;
     let (kernel, bytes) = (module.kernel("keep_bytes")?, 2 * heap.limit());
-    let result = unsafe { heap.launch(&kernel, Grid::new(1, 1), &[&bytes, &kept.address()]) };
+    let result = unsafe { heap.launch(&kernel, Grid::new(1, 1), &[&bytes, &kept]) };
     let error = result.expect_err("the kernel should trap");
     println!("a Vec of twice the heap: {error}");
     assert!(matches!(error, Error::Exhausted { report, .. } if report.first_size == bytes));
