@@ -82,11 +82,11 @@ impl Device {
         }
     }
 
-    /// Gives each of the GPU's threads a stack of at least `bytes`, for kernels that
-    /// recurse deeply or that another loader launches. It does nothing on the CPU.
+    /// Gives each of the GPU's threads a stack of at least `bytes`, for kernels that recurse deeply
+    /// or through trait objects. It does nothing on the CPU.
     ///
-    /// Raising the limit waits for running kernels, and takes memory for every thread that the GPU can hold at once: 264 MiB for each KiB on an
-    /// H100.
+    /// Raising the limit waits for running kernels, and takes memory for every thread that the GPU
+    /// can hold at once: 264 MiB for each KiB on an H100.
     pub fn reserve_stack(&self, bytes: usize) -> Result<()> {
         // The driver refuses far less than this.
         let bytes = bytes.min(u32::MAX as usize);

@@ -13,7 +13,7 @@ const BY_FEATURE: [&str; 6] = ["collections", "crates", "json", "messages", "reg
 const WHOLE: [(&str, &str); 4] = [
     ("collections", "stable_sort,search_tree,closures"),
     ("crates", "big_integers"),
-    ("faults", "one_thread_panics"),
+    ("faults", "one_thread_panics,all_threads_panic"),
     ("messages", "formatted_panic"),
 ];
 

@@ -94,7 +94,7 @@ fn new_heap(device: &Device) -> Result<Heap> {
 fn launch(heap: &Heap, module: &Module, name: &str) -> Result<Vec<u8>> {
     let outputs = DeviceBuffer::<u8>::zeroed(heap.device(), ALL_OUTPUT_BYTES)?;
     let (kernel, grid) = (module.kernel(name)?, Grid::new(BLOCKS, THREADS));
-    for wrong in [&[&0u32 as &dyn KernelArgument][..], &[], &[&outputs, heap]] {
+    for wrong in [&[&0u32 as &dyn KernelArgument][..], &[], &[&outputs, &outputs]] {
         // SAFETY: arguments of the wrong size or number are refused.
         let refusal = unsafe { heap.launch(&kernel, grid, wrong) }.err().context("no refusal")?;
         ensure!(refusal.to_string().contains(&format!("`{name}` takes arguments of [8] bytes")));

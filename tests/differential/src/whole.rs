@@ -26,10 +26,12 @@ pub fn run(name: &str) -> Result<()> {
     let assembled = machine_code.iter().find_map(|code| Module::from_cubin(code, &[]).ok());
     let module = assembled.map_or_else(|| Module::from_ptx(group.ptx, &[]), Ok)?;
 
-    // A panic's record has to outlive the heap that was bound first.
-    new_heap(&device)?.bind_cust(&module)?;
     let heap = new_heap(&device)?;
-    heap.bind_cust(&module)?;
+    match name {
+        // It allocates nothing, and its panic's record has to outlive the bound heap.
+        "all_threads_panic" => new_heap(&device)?.bind_cust(&module)?,
+        _ => heap.bind_cust(&module)?,
+    }
     judge(&heap, job, launch(&heap, &module, name))?;
     println!("ok  {PREFIX}{name}");
     Ok(())
