@@ -1,6 +1,6 @@
 //! The values that a launch passes to a kernel.
 
-use std::{any::type_name, ffi::c_void, ptr};
+use std::{any::type_name, ffi::c_void, iter, ptr};
 
 use bytemuck::Pod;
 use warpslab_build::needs::Needs;
@@ -30,12 +30,19 @@ impl<T: Copy> KernelArgument for T {
     /// `&heap`, where `heap` is a reference already, is `Copy` and has the size of a handle. No trait
     /// can single it out, so this goes by its name.
     fn warpslab_stand_in(&self, _: &Device) -> Result<Option<u64>> {
-        let path = |name: &'static str| name.split('<').next();
+        let path = |name: &'static str| name.split(['<', '>']).next();
         let owners = [type_name::<Heap>(), type_name::<DeviceBuffer<u8>>()];
-        match type_name::<T>().strip_prefix('&').map(|rest| rest.trim_start_matches('&')) {
+        let pointee = |name: &'static str| {
+            let wrappers =
+                ["&", "mut ", "alloc::sync::Arc<", "alloc::rc::Rc<", "alloc::boxed::Box<"];
+            wrappers.into_iter().find_map(|wrapper| name.strip_prefix(wrapper))
+        };
+        let innermost = iter::successors(pointee(type_name::<T>()), |name| pointee(name)).last();
+        match innermost {
             Some(target) if owners.map(path).contains(&path(target)) => {
                 Err(Error::InvalidArgument(format!(
-                    "the kernel would get the host's address of a `{target}`: drop an `&` from that argument"
+                    "the kernel would get the host's address in a `{}`: pass the heap or buffer itself",
+                    type_name::<T>()
                 )))
             }
             _ => Ok(None),
@@ -128,9 +135,10 @@ mod tests {
     #[test]
     fn a_reference_too_many_is_refused() {
         let (cpu, heap, buffer) = owners();
-        for argument in [&&heap as &dyn KernelArgument, &&buffer, &&&buffer] {
+        let shared = std::sync::Arc::new(&heap);
+        for argument in [&&heap as &dyn KernelArgument, &&buffer, &&&buffer, &&shared] {
             let error = parameters(&cpu, &[argument]).err().unwrap().to_string();
-            assert!(error.contains("drop an `&`"), "{error}");
+            assert!(error.contains("pass the heap or buffer itself"), "{error}");
         }
         assert!(parameters(&cpu, &[&&1u32]).is_ok());
     }

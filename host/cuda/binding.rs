@@ -14,7 +14,7 @@ pub(super) trait Constants {
     fn set(&self, name: &str, value: u64) -> Result<()>;
 }
 
-/// Checks the module's layout version, lets it report panics, and gives it the stack that it declares.
+/// Checks the module's layout version, lets it report panics, and offers it the stack that it declares.
 pub(super) fn adopt(device: &Device, module: &impl Constants) -> Result<()> {
     version::check("the module", module.get(version::SYMBOL)?)?;
     if module.get::<u64>(panics::SYMBOL)?.is_some() {
@@ -23,7 +23,7 @@ pub(super) fn adopt(device: &Device, module: &impl Constants) -> Result<()> {
     if let Some(bytes) = module.get::<u64>(STACK_SYMBOL)? {
         let context = device.gpu_context("it has no modules")?;
         // The need is that of the worst kernel, which the program may never launch.
-        if let Err(error) = stack::reserve_estimate(context, bytes as usize) {
+        if let Err(error) = stack::offer_estimate(context, bytes as usize) {
             stack::say_it_failed(&error);
         }
     }

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     device::{Device, shared_page::SharedPage},
+    diagnose::farewell::say,
     error::{Error, Result},
 };
 
@@ -216,8 +217,8 @@ impl Module {
     /// Sets the default heap, if the module's allocator can read it. `life` ends with the heap.
     pub(crate) fn set_default_heap(&self, handle: u64, life: Weak<()>) -> Result<()> {
         self.variable::<u64>(DEFAULT_HEAP_SYMBOL)?;
-        // Our own modules were seen to when they were loaded.
-        if !self.owned {
+        // A module whose PTX we have seen whole was seen to when it was loaded.
+        if self.kernels.is_empty() {
             binding::adopt(&self.device, self)?;
         }
         if self.stack == Stack::Unsized {
@@ -228,16 +229,18 @@ impl Module {
         Ok(())
     }
 
-    /// A module that was never bound passes: its requests fail, which a kernel may handle.
-    fn expect_live_heap(&self, kernel: &str, needs: &Needs) -> Result<()> {
-        let heap = self.bound_heap.lock().unwrap_or_else(PoisonError::into_inner);
-        if needs.uses_bound_heap && heap.as_ref().is_some_and(|life| life.strong_count() == 0) {
-            return Err(Error::InvalidArgument(format!(
-                "the kernel `{kernel}` uses the heap bound to its module, which has been dropped: \
-                 keep that heap alive, or bind another"
-            )));
+    /// Unbinds a heap that has been dropped, so that requests fail instead of reaching freed memory.
+    /// The launch goes on, since the kernel may never make one.
+    fn unbind_dropped_heap(&self, kernel: &str) -> Result<()> {
+        let mut heap = self.bound_heap.lock().unwrap_or_else(PoisonError::into_inner);
+        if heap.take_if(|life| life.strong_count() == 0).is_none() {
+            return Ok(());
         }
-        Ok(())
+        say(format_args!(
+            "the kernel `{kernel}` can use the heap bound to its module, which has been dropped, so \
+             its requests will fail: keep that heap alive, or bind another"
+        ));
+        self.set(DEFAULT_HEAP_SYMBOL, 0)
     }
 
     /// The address of a device variable of this type's size.
@@ -342,7 +345,7 @@ unsafe impl Sync for Kernel<'_> {}
 
 impl Kernel<'_> {
     /// Queues the kernel and returns before it has run. A kernel of [`Module::load`] refuses
-    /// arguments of the wrong number or size, and to allocate from a bound heap that has been dropped.
+    /// arguments of the wrong number or size, and finds no heap if the bound one has been dropped.
     ///
     /// # Safety
     /// The arguments match the kernel's parameters in number and layout, and the memory and heaps
@@ -359,7 +362,9 @@ impl Kernel<'_> {
         let parameters = argument::parameters(device, arguments)?;
         if let Some((name, needs)) = self.needs {
             argument::check_sizes(name, needs, &parameters)?;
-            self.module.expect_live_heap(name, needs)?;
+            if needs.uses_bound_heap {
+                self.module.unbind_dropped_heap(name)?;
+            }
         }
         let _entered = device.enter()?;
         let mut pointers: Vec<_> = parameters.iter().map(|each| each.as_ptr()).collect();

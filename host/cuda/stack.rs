@@ -34,6 +34,8 @@ struct State {
     /// The limits that we have set, in any context. One that comes back, as when a library restores
     /// what it saved, has our share already.
     limits_with_share: BTreeSet<usize>,
+    /// Those of them that came of an estimate.
+    estimated_limits: BTreeSet<usize>,
     has_seen_code: bool,
     /// Some code that needs the share may get any heap's handle, in a way that we do not see.
     any_handle_needs_share: bool,
@@ -44,6 +46,7 @@ struct State {
 fn state() -> MutexGuard<'static, State> {
     static STATE: Mutex<State> = Mutex::new(State {
         limits_with_share: BTreeSet::new(),
+        estimated_limits: BTreeSet::new(),
         has_seen_code: false,
         // The program's modules are then `cust`'s.
         any_handle_needs_share: cfg!(feature = "cuda"),
@@ -105,12 +108,27 @@ pub(crate) fn say_it_failed(error: &Error) {
 pub(crate) fn reserve_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
     WAS_ESTIMATED.store(true, Relaxed);
     let _entered = context.enter()?;
-    if current_limit()? < frame_bytes + DEFAULT_BYTES + SHARE_BYTES {
+    let is_too_low = current_limit()? < frame_bytes + DEFAULT_BYTES + SHARE_BYTES;
+    if is_too_low {
         // The change waits for running kernels too, but might lock out their growth.
         // SAFETY: takes no arguments.
         unsafe { driver::cuCtxSynchronize() }?;
     }
-    reserve(context, frame_bytes)
+    reserve(context, frame_bytes)?;
+    if is_too_low {
+        let raised = current_limit()?;
+        state().estimated_limits.insert(raised);
+    }
+    Ok(())
+}
+
+/// As [`reserve_estimate`], unless the program has chosen a limit of its own.
+pub(crate) fn offer_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
+    WAS_ESTIMATED.store(true, Relaxed);
+    let (_entered, limit) = (context.enter()?, current_limit()?);
+    let is_chosen =
+        without_share(limit) != DEFAULT_BYTES && !state().estimated_limits.contains(&limit);
+    if is_chosen { Ok(()) } else { reserve_estimate(context, frame_bytes) }
 }
 
 /// Whether some kernel of this process runs on an estimate.

@@ -32,5 +32,13 @@ for page in heap diagnostics; do
     grep -q 'ok\. [1-9][0-9]* passed' "$SCRATCH/log" || die "no example of $page.md ran"
 done
 
+# Its Rust example, with the kernel crate and the build script, in a workspace beside today's crates.
+mkdir -p "$SCRATCH/rust/examples"
+cp -r "$release/examples/rust" "$SCRATCH/rust/examples/"
+cp Cargo.lock "$SCRATCH/rust/"
+printf '[workspace]\nmembers = ["examples/rust", "examples/rust/kernels"]\nresolver = "3"\npackage.edition = "2024"\n' >"$SCRATCH/rust/Cargo.toml"
+find "$SCRATCH/rust/examples" -name Cargo.toml -exec sed -Ei "s|path = \"\.\./\.\.(/\.\.)?|path = \"$ROOT|" {} +
+CARGO_TARGET_DIR=$TARGET_DIR cargo check --quiet --manifest-path "$SCRATCH/rust/Cargo.toml" --package warpslab-example
+
 "$TARGET_DIR/debug/warpslab" bench --from-csv "$release/docs/h100.csv" --out "$SCRATCH/results" >"$SCRATCH/summary"
 grep 'all 12 cells: geometric mean 6.05x' "$SCRATCH/summary" || die "the results file no longer gives the released figure"

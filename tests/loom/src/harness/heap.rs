@@ -181,10 +181,12 @@ impl Heap {
 
     /// Returns the old chunk as the error if the heap has no room.
     pub fn realloc(self, chunk: Chunk, size: usize) -> Result<Chunk, Chunk> {
+        let kept = chunk.bytes.min(size).min(EDGE_BYTES);
         let old = self.disown(chunk);
         // SAFETY: the chunk was live, and is consumed.
         let new = unsafe { self.raw.realloc(old, size) };
-        assert!(new.is_null() || memory::read(new as usize) == FILL, "contents were lost");
+        let is_kept = |at| memory::read(new as usize + at) == FILL;
+        assert!(new.is_null() || (0..kept).step_by(8).all(is_kept), "contents were lost");
         self.adopt(new).ok_or_else(|| self.adopt(old).unwrap())
     }
 
