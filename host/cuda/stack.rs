@@ -34,6 +34,8 @@ struct State {
     /// The limits that we have set, in any context. One that comes back, as when a library restores
     /// what it saved, has our share already.
     limits_with_share: BTreeSet<usize>,
+    /// Those of them that came of an estimate.
+    estimated_limits: BTreeSet<usize>,
     has_seen_code: bool,
     /// Some code that needs the share may get any heap's handle, in a way that we do not see.
     any_handle_needs_share: bool,
@@ -44,6 +46,7 @@ struct State {
 fn state() -> MutexGuard<'static, State> {
     static STATE: Mutex<State> = Mutex::new(State {
         limits_with_share: BTreeSet::new(),
+        estimated_limits: BTreeSet::new(),
         has_seen_code: false,
         // The program's modules are then `cust`'s.
         any_handle_needs_share: cfg!(feature = "cuda"),
@@ -105,12 +108,27 @@ pub(crate) fn say_it_failed(error: &Error) {
 pub(crate) fn reserve_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
     WAS_ESTIMATED.store(true, Relaxed);
     let _entered = context.enter()?;
-    if current_limit()? < frame_bytes + DEFAULT_BYTES + SHARE_BYTES {
+    let is_too_low = current_limit()? < frame_bytes + DEFAULT_BYTES + SHARE_BYTES;
+    if is_too_low {
         // The change waits for running kernels too, but might lock out their growth.
         // SAFETY: takes no arguments.
         unsafe { driver::cuCtxSynchronize() }?;
     }
-    reserve(context, frame_bytes)
+    reserve(context, frame_bytes)?;
+    if is_too_low {
+        let raised = current_limit()?;
+        state().estimated_limits.insert(raised);
+    }
+    Ok(())
+}
+
+/// As [`reserve_estimate`], unless the program has chosen a limit of its own.
+pub(crate) fn offer_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
+    WAS_ESTIMATED.store(true, Relaxed);
+    let (_entered, limit) = (context.enter()?, current_limit()?);
+    let is_chosen =
+        without_share(limit) != DEFAULT_BYTES && !state().estimated_limits.contains(&limit);
+    if is_chosen { Ok(()) } else { reserve_estimate(context, frame_bytes) }
 }
 
 /// Whether some kernel of this process runs on an estimate.
@@ -122,7 +140,26 @@ pub(crate) fn was_estimated() -> bool {
 pub(crate) fn reserve(context: &Context, frame_bytes: usize) -> Result<()> {
     let (_entered, limit) = (context.enter()?, current_limit()?);
     let wanted = without_share(limit).max(frame_bytes + DEFAULT_BYTES) + SHARE_BYTES;
-    if limit >= wanted { Ok(()) } else { set_with_share(wanted) }
+    if limit >= wanted {
+        return Ok(());
+    }
+    set_with_share(wanted).map_err(|error| name_the_cure(error, wanted))
+}
+
+fn name_the_cure(error: Error, bytes: usize) -> Error {
+    /// An invalid value, and no memory.
+    const TOO_LARGE: [i32; 2] = [1, 2];
+
+    let Error::Cuda(mut cause) = error else { return error };
+    if TOO_LARGE.contains(&cause.code) {
+        cause.description += &format!(
+            "\nThere is no room for a stack of {bytes} bytes for every thread that the GPU can hold. \
+             Free some of its memory, or reserve the stack before a heap takes that. A Rust kernel \
+             needs less without large local arrays, recursion, trait objects, formatting and the \
+             feature `panic-messages`."
+        );
+    }
+    cause.into()
 }
 
 /// Adds the share to the current context's limit, unless it has it. A limit that the program has
@@ -169,6 +206,16 @@ fn set_with_share(bytes: usize) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use crate::error::CudaError;
+
+    #[test]
+    fn a_stack_that_does_not_fit_names_its_size_and_keeps_the_code() {
+        let full = CudaError { call: "cuCtxSetLimit", code: 2, description: String::new() };
+        let error = super::name_the_cure(full.into(), 6400);
+        assert_eq!(error.cuda_code(), Some(2));
+        assert!(error.to_string().contains("stack of 6400 bytes"), "{error}");
+    }
+
     #[test]
     fn the_header_gives_the_same_stack() {
         let definition = format!("#define WARPSLAB_STACK_BYTES {}\n", super::SHARE_BYTES);
