@@ -1,6 +1,5 @@
 //! Loads and launches the kernels in `kernels/` with `cust`, and checks them against the CPU.
 
-use cust::context::{CurrentContext, ResourceLimit};
 use cust::prelude::*;
 use warpslab::{Error, Heap};
 use warpslab_example_shared::{collections::Report, reference};
@@ -14,8 +13,6 @@ const VEC_WORDS: usize = 3;
 
 fn main() -> Result<()> {
     let _context = cust::quick_init()?;
-    // `format!` calls through pointers, so CUDA cannot work out how much stack a thread needs.
-    CurrentContext::set_resource_limit(ResourceLimit::StackSize, 4096)?;
     let module = Module::from_ptx(PTX, &[])?;
     let stream = Stream::new(StreamFlags::DEFAULT, None)?;
 
