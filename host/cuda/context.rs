@@ -38,6 +38,8 @@ pub(crate) struct Context {
     pub device: c_int,
     handle: Handle,
     retained: bool,
+    /// Then a library that we know nothing of may release its last reference at any time.
+    is_lent_primary: bool,
     /// Whether a heap's handle has gone to the program. `stack` explains it.
     pub(super) has_lent_a_heap: Once,
     /// Relaxed: it guards no memory of ours, and whoever sets it goes on to drop what used it.
@@ -80,13 +82,9 @@ pub(crate) unsafe fn id_of(context: Handle) -> Result<u64> {
 /// Whether the context with this number is the GPU's primary one. This does not start that.
 #[cfg(feature = "c-api")]
 pub(crate) fn is_primary(ordinal: u32, id: u64) -> bool {
-    let (mut flags, mut active) = (0, 0);
-    // SAFETY: writes two integers.
-    let _ =
-        unsafe { driver::cuDevicePrimaryCtxGetState(ordinal as c_int, &mut flags, &mut active) };
     // SAFETY: the handle is retained during the call.
-    let id_of_primary = |primary: Context| unsafe { id_of(primary.handle) };
-    active != 0 && Context::retain(ordinal).and_then(id_of_primary).is_ok_and(|other| other == id)
+    let id_of_primary = |primary: Context| unsafe { id_of(primary.handle) }.ok();
+    Context::retain_if_active(ordinal).and_then(id_of_primary) == Some(id)
 }
 
 impl Context {
@@ -104,10 +102,27 @@ impl Context {
         Self::new(device, handle, true).if_supported()
     }
 
+    /// As [`Self::retain`], but this does not start the context.
+    fn retain_if_active(ordinal: u32) -> Option<Self> {
+        let (mut flags, mut active) = (0, 0);
+        // SAFETY: writes two integers.
+        unsafe { driver::cuDevicePrimaryCtxGetState(ordinal as c_int, &mut flags, &mut active) }
+            .ok()?;
+        if active == 0 { None } else { Self::retain(ordinal).ok() }
+    }
+
+    /// Runs `work` on a thread that the program does not know of, unless the context has ended. A
+    /// plug-in that is unloaded would otherwise destroy it under our calls.
+    pub fn while_alive<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let _held =
+            if self.is_lent_primary { Some(Self::retain_if_active(self.ordinal)?) } else { None };
+        Some(work())
+    }
+
     fn new(device: c_int, handle: Handle, retained: bool) -> Self {
         // A `CUdevice` is its ordinal.
         let (ordinal, has_lent_a_heap, lost) = (device as u32, Once::new(), false.into());
-        Self { ordinal, device, handle, retained, has_lent_a_heap, lost }
+        Self { ordinal, device, handle, retained, is_lent_primary: false, has_lent_a_heap, lost }
     }
 
     /// A context that stays its owner's to destroy.
@@ -123,7 +138,10 @@ impl Context {
             let _entered = Entered(PhantomData);
             driver::cuCtxGetDevice(&mut device)?;
         }
-        Self::new(device, handle, false).if_supported()
+        let mut context = Self::new(device, handle, false);
+        // SAFETY: as above.
+        context.is_lent_primary = is_primary(context.ordinal, unsafe { id_of(handle) }?);
+        context.if_supported()
     }
 
     fn if_supported(self) -> Result<Self> {

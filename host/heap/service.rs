@@ -158,11 +158,17 @@ impl Service {
 impl Served {
     fn give_back_if_quiet(&self) -> Result<()> {
         let growth = &self.growth;
-        if growth.mailbox.is_forgotten() {
-            return Ok(());
+        let look = || {
+            if growth.mailbox.is_forgotten() {
+                return Ok(());
+            }
+            Stream::default_on(&growth.device)
+                .beside_captures(|| growth.give_back_if_quiet(&mut lock(&self.fingerprint)))
+        };
+        match growth.device.context() {
+            Some(context) => context.while_alive(look).unwrap_or(Ok(())),
+            None => look(),
         }
-        Stream::default_on(&growth.device)
-            .beside_captures(|| growth.give_back_if_quiet(&mut lock(&self.fingerprint)))
     }
 }
 
