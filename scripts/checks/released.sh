@@ -1,6 +1,7 @@
 # The release's own programs, as the history has them, work with today's libraries: in C, in CUDA C++
 # and in Rust. Its results file opens. The `python` check does the same for its Python tests.
 unpack_release "$SCRATCH/release" || skip "this clone lacks the released commit $RELEASED_COMMIT"
+need_rust_src
 need_cmake
 need_check_dist
 release=$SCRATCH/release dist=$CHECK_DIST
