@@ -15,13 +15,14 @@ from catalogue import EXPLAINED, LOGIC, ORDERINGS, Bug
 SOURCE = Path("gpu-kernels/src")
 VARIABLE = "WARPSLAB_MUTANT"
 
-# No model runs these: the native platforms, and the kernels of gather, the demo and the GPU tests.
+# No model runs these: the native platforms, the GPU's panic handler, and the host crate's kernels.
 NOT_MODELLED = (
     "platform/cpu",
     "platform/ptx",
     "platform/kernel",
     "platform/compiler",
     "platform/grid",
+    "platform/panic",
     "gather/",
     "kernels/",
 )
