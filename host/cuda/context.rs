@@ -39,7 +39,7 @@ pub(crate) struct Context {
     handle: Handle,
     retained: bool,
     /// Then a library that we know nothing of may release its last reference at any time.
-    is_lent_primary: bool,
+    pub is_lent_primary: bool,
     /// Whether a heap's handle has gone to the program. `stack` explains it.
     pub(super) has_lent_a_heap: Once,
     /// Relaxed: it guards no memory of ours, and whoever sets it goes on to drop what used it.

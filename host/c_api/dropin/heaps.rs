@@ -115,7 +115,7 @@ unsafe fn handle_in(context: driver::Handle, heap_size: u64) -> Result<u64> {
     let device = unsafe { Device::borrowing(context) }?;
     let heap = limits::make_heap(&device, heap_size)?;
     let ordinal = device.ordinal().unwrap_or(0);
-    let is_primary = context::is_primary(ordinal, id);
+    let is_primary = device.context().is_some_and(|context| context.is_lent_primary);
     let (raw_ref, handle) = (heap.handle(), Handle::new(heap, true));
     let (device, is_handed_out) = (ordinal as i32, AtomicBool::new(false));
     heaps.push(Arc::new(DropinHeap { handle, context: id, device, is_primary, is_handed_out }));

@@ -145,13 +145,11 @@ impl Results {
 
 /// Also takes a file as a spreadsheet saves it: with another case in the header, spaces or blank rows.
 fn read_rows(path: &Path) -> anyhow::Result<Vec<Row>> {
-    let mut file = csv::ReaderBuilder::new().trim(csv::Trim::All).flexible(true).from_path(path)?;
+    let mut reader = csv::ReaderBuilder::new();
+    let mut file = reader.has_headers(false).trim(csv::Trim::All).flexible(true).from_path(path)?;
     let is_blank = |record: &StringRecord| record.iter().all(str::is_empty);
-    let mut header = file.headers()?.clone();
     let mut records = file.records().filter(|record| !record.as_ref().is_ok_and(is_blank));
-    if is_blank(&header) {
-        header = records.next().transpose()?.unwrap_or_default();
-    }
+    let header = records.next().transpose()?.unwrap_or_default();
     let header: StringRecord = header.iter().map(str::to_lowercase).collect();
     if header.len() == 1
         && let Some(separator) = header[0].chars().find(|mark| ";\t|".contains(*mark))
