@@ -98,16 +98,14 @@ pub use cuda::link::PTX;
 pub use cuda::module::{Grid, Kernel, Module};
 pub use cuda::stream::Stream;
 pub use device::{Device, DeviceBuffer, DeviceFacts};
-pub use diagnose::Thread;
 pub use diagnose::check::{CheckReport, Leak};
-pub use diagnose::exhaustion::{Exhaustion, FailureCause};
-pub use diagnose::leak_bound::{LeakBoundError, LeakStage};
-pub use diagnose::misuse::{Misuse, MisuseKind};
-pub use error::{CudaError, Error, Result};
-pub use gather::{BadLists, Column, ListFault};
+pub use error::{
+    BadLists, Corruption, CudaError, Error, Exhaustion, FailureCause, LeakBoundError, LeakStage,
+    ListFault, Misuse, MisuseKind, Result, Thread,
+};
+pub use gather::Column;
 pub use heap::{GpuHeapRef, Heap, HeapBuilder};
 pub use inspect::statistics::{ClassStatistics, RunStatistics, Statistics};
-pub use inspect::validate::Corruption;
 pub use plan::{CheckedPlan, MemoryPlan};
 pub use settings::Settings;
 pub use warpslab_device::{Element, ElementKind, HeapRef, List, Vector};

@@ -8,12 +8,9 @@ use warpslab_device::internals::{
     guard::{Guarded, Seal, Sealed},
 };
 
-use super::{
-    Thread,
-    misuse::{MOST_LISTED, Misuse, MisuseKind},
-};
+use super::misuse::MOST_LISTED;
 use crate::{
-    error::{Error, Result},
+    error::{Error, Misuse, MisuseKind, Result, Thread},
     heap::Heap,
     inspect::snapshot::Snapshot,
 };

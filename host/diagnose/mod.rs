@@ -9,8 +9,6 @@ mod map;
 pub(crate) mod misuse;
 mod quarantine;
 mod reset;
-mod thread;
 
 pub(crate) use journal::Journal;
 pub(crate) use quarantine::QuarantineList;
-pub use thread::Thread;

@@ -15,10 +15,7 @@ use warpslab_device::{
     internals::{ElementType, ListShape},
 };
 
-pub use self::{
-    column::Column,
-    refusal::{BadLists, ListFault},
-};
+pub use self::column::Column;
 use self::{launcher::Launcher, refusal::Finding};
 use crate::{
     cuda::{event::Event, stream::Stream},

@@ -19,7 +19,7 @@ use crate::{
     cuda::stream::Stream,
     device::{Device, DeviceBuffer, address_range::AddressRange, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
-    error::{Error, Result},
+    error::{Error, LimitSource, Result},
     settings::Settings,
     tool::Tool,
     units::Bytes,
@@ -37,17 +37,6 @@ const MAILBOX_WORDS: usize = 512;
 /// Under a tool a heap starts with a quarter of the free memory, up to this. ncu copies it for each
 /// kernel, which takes half a second.
 const MOST_BYTES_UNDER_A_TOOL: u64 = 16 << 30;
-
-/// Who set a heap's limit, and so how it can be raised.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum LimitSource {
-    /// `WARPSLAB_HEAP_BYTES`, or its default.
-    Environment,
-    Program,
-    /// `cudaLimitMallocHeapSize`, made a cap.
-    #[cfg(feature = "c-api")]
-    CudaLimit,
-}
 
 /// The settings of a [`Heap`] that is yet to be built.
 #[derive(Clone, Debug)]

@@ -31,7 +31,6 @@ use std::{
 };
 
 pub use builder::HeapBuilder;
-pub(crate) use builder::LimitSource;
 pub(crate) use exit::is_exiting;
 pub use gpu_ref::GpuHeapRef;
 pub(crate) use service::note_launch;
@@ -53,7 +52,7 @@ use crate::{
     },
     device::{Device, DeviceBuffer, host_pointer, observe::observe_words, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
-    error::{Error, Result},
+    error::{Error, LimitSource, Result},
     gather::Gatherer,
     tool::Tool,
 };

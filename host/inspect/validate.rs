@@ -1,7 +1,5 @@
 //! The heap validator: checks that the metadata of a heap at rest agrees with itself.
 
-use std::fmt;
-
 use warpslab_device::internals::GateState;
 use warpslab_device::internals::cache::shard_count;
 use warpslab_device::internals::class::{Class, Shape};
@@ -13,23 +11,9 @@ use warpslab_device::internals::slot::Lease;
 use warpslab_device::internals::stack::{END, Head};
 
 use super::leases::{Leases, slots};
+pub use crate::error::Corruption;
 
 const WORD_BYTES: usize = 8;
-
-/// The first contradiction that the validator found in a heap.
-///
-/// The usual causes are a double free, a write outside a chunk, and a kernel that was still
-/// running or was killed inside a call.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Corruption(String);
-
-impl fmt::Display for Corruption {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the heap is corrupt: {}", self.0)
-    }
-}
-
-impl std::error::Error for Corruption {}
 
 macro_rules! ensure {
     ($holds:expr, $($problem:tt)+) => {

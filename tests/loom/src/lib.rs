@@ -6,5 +6,8 @@
 //! not validate, or an ending that it does not list. It also fails if a listed ending never occurs.
 #![cfg(test)]
 
+// What the validator in `harness` reports.
+#[path = "../../../host/error/corruption.rs"]
+mod error;
 mod harness;
 mod models;

@@ -16,7 +16,7 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub(super) fn of(caller: Caller) -> Self {
+    pub(crate) fn of(caller: Caller) -> Self {
         let [block, thread] = caller.indices();
         Self { block, thread }
     }

@@ -1,11 +1,22 @@
-//! What can go wrong on the host.
+//! What can go wrong on the host, as plain data that prints itself.
 
-use crate::{
-    diagnose::{exhaustion::Exhaustion, leak_bound::LeakBoundError, misuse::Misuse},
-    gather::BadLists,
-    inspect::validate::Corruption,
-    units::Bytes,
+mod bad_lists;
+mod corruption;
+mod exhaustion;
+mod leak_bound;
+mod misuse;
+mod thread;
+
+pub(crate) use self::exhaustion::LimitSource;
+pub use self::{
+    bad_lists::{BadLists, ListFault},
+    corruption::Corruption,
+    exhaustion::{Exhaustion, FailureCause},
+    leak_bound::{LeakBoundError, LeakStage},
+    misuse::{Misuse, MisuseKind},
+    thread::Thread,
 };
+use crate::units::Bytes;
 
 /// The result of a host call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
