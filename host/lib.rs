@@ -76,29 +76,25 @@
 //! # Ok::<(), warpslab::Error>(())
 //! ```
 
-mod arena;
 #[cfg(feature = "c-api")]
 mod c_api;
-mod cuda;
-mod device;
+mod code;
 mod diagnose;
+mod driver;
 mod error;
 mod gather;
 mod heap;
 mod inspect;
-mod plan;
+mod launch;
+mod memory;
+mod say;
 mod settings;
 mod tool;
 mod units;
 mod workloads;
 
-pub use arena::DeviceArena;
-pub use cuda::argument::KernelArgument;
-pub use cuda::link::PTX;
-pub use cuda::module::{Grid, Kernel, Module};
-pub use cuda::stream::Stream;
-pub use device::{Device, DeviceBuffer, DeviceFacts};
 pub use diagnose::check::{CheckReport, Leak};
+pub use driver::{Device, DeviceFacts, Stream};
 pub use error::{
     BadLists, Corruption, CudaError, Error, Exhaustion, FailureCause, LeakBoundError, LeakStage,
     ListFault, Misuse, MisuseKind, Result, Thread,
@@ -106,7 +102,12 @@ pub use error::{
 pub use gather::Column;
 pub use heap::{GpuHeapRef, Heap, HeapBuilder};
 pub use inspect::statistics::{ClassStatistics, RunStatistics, Statistics};
-pub use plan::{CheckedPlan, MemoryPlan};
+pub use launch::{
+    argument::KernelArgument,
+    link::PTX,
+    module::{Grid, Kernel, Module},
+};
+pub use memory::{CheckedPlan, DeviceArena, DeviceBuffer, MemoryPlan};
 pub use settings::Settings;
 pub use warpslab_device::{Element, ElementKind, HeapRef, List, Vector};
 

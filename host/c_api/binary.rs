@@ -9,17 +9,13 @@ use std::{
 
 use warpslab_device::internals::LAYOUT_VERSION;
 
-use super::{
-    say,
-    status::{Status, guarded},
-};
+use super::status::{Status, guarded};
 use crate::{
     Result,
-    cuda::{
-        code::{Cubin, fatbin::Fatbin, loaded::LoadedFile, version},
-        module::DEFAULT_HEAP_SYMBOL,
-        stack,
-    },
+    code::{Cubin, fatbin::Fatbin, loaded::LoadedFile, version},
+    driver::stack,
+    launch::module::DEFAULT_HEAP_SYMBOL,
+    say::say,
     tool::Tool,
 };
 

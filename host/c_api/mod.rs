@@ -22,7 +22,7 @@ use std::{
 };
 
 use self::status::{Status, guarded, required};
-use crate::{Device, Heap, Module, PTX, Result, Stream, cuda::stack, diagnose::farewell::say};
+use crate::{Device, Heap, Module, PTX, Result, Stream, driver::stack};
 
 /// Where a result goes. C need not initialise it.
 type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;

@@ -1,18 +1,13 @@
 //! What the environment asks of a heap at its end, for programs that make no call for it.
 
-use std::{fmt::Display, io::Write, time::Duration};
+use std::time::Duration;
 
-use crate::{heap::Heap, settings::Settings, tool::Tool};
+use crate::{heap::Heap, say::say, settings::Settings, tool::Tool};
 
 /// How long the exit waits for running kernels, if the environment asked for a report.
 const PATIENCE: Duration = Duration::from_millis(250);
 
 pub(crate) const STILL_RUNNING: &str = "no report at exit, because a kernel is still running";
-
-/// Unlike `eprintln!`, this cannot panic when standard error is closed.
-pub(crate) fn say(text: impl Display) {
-    let _ = std::io::stderr().write_all(format!("warpslab: {text}\n").as_bytes());
-}
 
 impl Heap {
     /// Whether the environment asks for a report, or a tool for the heap to be freed.

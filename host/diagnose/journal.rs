@@ -9,8 +9,9 @@ use warpslab_device::internals::{LAYOUT_VERSION, log};
 
 use super::{exhaustion::SeenFailures, misuse::SeenMisuses};
 use crate::{
-    device::{Device, shared_page::SharedPage},
+    driver::Device,
     error::{Error, Result},
+    memory::shared_page::SharedPage,
 };
 
 #[derive(Debug)]

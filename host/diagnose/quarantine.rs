@@ -3,9 +3,9 @@
 use warpslab_device::internals::quarantine::Quarantine;
 
 use crate::{
-    cuda::stream::Stream,
-    device::{Device, DeviceBuffer},
+    driver::{Device, Stream},
     error::Result,
+    memory::DeviceBuffer,
 };
 
 #[derive(Debug)]

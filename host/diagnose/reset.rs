@@ -5,7 +5,7 @@ use std::{io::Write, mem, sync::atomic::AtomicU64};
 use warpslab_device::internals::metadata::Control;
 
 use super::{QuarantineList, check::CheckReport};
-use crate::{cuda::stream::Stream, error::Result, heap::Heap};
+use crate::{driver::Stream, error::Result, heap::Heap};
 
 impl Heap {
     /// On a checked heap, which has a `quarantine`, waits for `stream` and keeps every misuse for

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use crate::{
-    cuda::event::Event,
-    device::{Device, pool::Pooled},
+    driver::{Device, event::Event},
     error::Result,
+    memory::pool::Pooled,
 };
 
 /// Rows in Arrow's layout for large lists: row `i` is `values[offsets[i]..offsets[i + 1]]`.

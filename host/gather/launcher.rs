@@ -5,12 +5,10 @@ use std::sync::Arc;
 use warpslab_device::gather::{Flatten, Locate, Measure, Pass, Release, Scan};
 
 use crate::{
-    cuda::{
-        module::{Grid, Module},
-        stream::Stream,
-    },
-    device::{Device, pool::Pool},
+    driver::{Device, Stream},
     error::{Error, Result},
+    launch::module::{Grid, Module},
+    memory::pool::Pool,
 };
 
 const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/gather.ptx"));

@@ -18,10 +18,10 @@ use warpslab_device::{
 pub use self::column::Column;
 use self::{launcher::Launcher, refusal::Finding};
 use crate::{
-    cuda::{event::Event, stream::Stream},
-    device::DeviceBuffer,
+    driver::{Stream, event::Event},
     error::{Error, Result},
     heap::{Heap, note_launch},
+    memory::DeviceBuffer,
 };
 
 const LIST_BYTES: u64 = size_of::<List<u8>>() as u64;

@@ -15,11 +15,10 @@ use super::{
     service::ServedHeap,
 };
 use crate::{
-    arena::DeviceArena,
-    cuda::stream::Stream,
-    device::{Device, DeviceBuffer, address_range::AddressRange, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
+    driver::{Device, Stream},
     error::{Error, LimitSource, Result},
+    memory::{DeviceArena, DeviceBuffer, address_range::AddressRange, shared_page::SharedPage},
     settings::Settings,
     tool::Tool,
     units::Bytes,

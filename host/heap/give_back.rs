@@ -23,7 +23,7 @@ use super::{
     granules::Releasable,
     growth::{Growth, lock},
 };
-use crate::{cuda::stream::Stream, device::column::Column, error::Result, inspect::leases::Leases};
+use crate::{driver::Stream, error::Result, inspect::leases::Leases, memory::column::Column};
 
 const WORD_BYTES: usize = size_of::<u64>();
 /// A request for growth waits for no more than this many granules to be unmapped.

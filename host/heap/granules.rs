@@ -4,7 +4,7 @@ use std::{ops::Range, time::Instant};
 
 use warpslab_device::internals::geometry::Geometry;
 
-use crate::{device::address_range::AddressRange, error::Result};
+use crate::{error::Result, memory::address_range::AddressRange};
 
 /// One live chunk keeps at most this much committed.
 pub(super) const LARGEST_GRANULE_BYTES: u64 = 32 << 20;

@@ -18,10 +18,7 @@ use warpslab_device::internals::{
 };
 
 use super::{granules::Granules, image::Image};
-use crate::{
-    device::{Device, shared_page::SharedPage},
-    error::Result,
-};
+use crate::{driver::Device, error::Result, memory::shared_page::SharedPage};
 
 /// A heap doubles, by at least this.
 const SMALLEST_STEP_BYTES: u64 = 16 << 20;

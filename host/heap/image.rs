@@ -13,9 +13,9 @@ use warpslab_device::internals::{
 };
 
 use crate::{
-    cuda::stream::Stream,
-    device::{Device, shared_page::SharedPage},
+    driver::{Device, Stream},
     error::Result,
+    memory::shared_page::SharedPage,
 };
 
 const WORD_BYTES: usize = size_of::<u64>();

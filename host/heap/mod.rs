@@ -12,7 +12,10 @@
 //! | `exit` | knowing that the process is ending |
 //! | `upkeep` | reserve, trim and reset |
 
+mod argument;
 mod builder;
+#[cfg(feature = "cuda")]
+mod cust_interop;
 mod exit;
 mod give_back;
 mod gpu_ref;
@@ -45,15 +48,15 @@ use warpslab_device::{
 
 use self::{image::Image, service::ServedHeap};
 use crate::{
-    cuda::{
-        argument::KernelArgument,
-        module::{Grid, Kernel, Module},
-        stream::Stream,
-    },
-    device::{Device, DeviceBuffer, host_pointer, observe::observe_words, shared_page::SharedPage},
     diagnose::{Journal, QuarantineList},
+    driver::{Device, Stream, host_pointer},
     error::{Error, LimitSource, Result},
     gather::Gatherer,
+    launch::{
+        argument::KernelArgument,
+        module::{Grid, Kernel, Module},
+    },
+    memory::{DeviceBuffer, observe::observe_words, shared_page::SharedPage},
     tool::Tool,
 };
 

@@ -19,7 +19,7 @@ use super::{
     growth::{Growth, lock},
 };
 use crate::{
-    cuda::stream::Stream,
+    driver::Stream,
     error::{Error, Result},
 };
 

@@ -15,7 +15,7 @@ use super::{
     validate::{HeapWords, validate},
 };
 use crate::{
-    cuda::stream::Stream,
+    driver::Stream,
     error::{Error, Result},
     heap::Heap,
 };

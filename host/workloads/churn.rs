@@ -7,10 +7,10 @@ use warpslab_device::kernels::{
 
 use super::{Runner, array};
 use crate::{
-    cuda::stream::Stream,
-    device::DeviceBuffer,
+    driver::Stream,
     error::{Error, Result},
     heap::Heap,
+    memory::DeviceBuffer,
 };
 
 /// What a [`Churn`] has seen so far.

@@ -20,14 +20,14 @@ use bytemuck::Pod;
 use warpslab_device::kernels::{Array, Entry};
 
 use crate::{
-    cuda::{
-        link::{Source, link},
-        module::{Grid, Module},
-        stream::Stream,
-    },
-    device::{Device, DeviceBuffer},
+    driver::{Device, Stream},
     error::{Error, Result},
     heap::Heap,
+    launch::{
+        link::{Source, link},
+        module::{Grid, Module},
+    },
+    memory::DeviceBuffer,
 };
 
 const KERNELS: Source =

@@ -9,10 +9,10 @@ use warpslab_device::kernels::{
 
 use super::{Runner, array};
 use crate::{
-    cuda::{driver, stream::Stream},
-    device::DeviceBuffer,
+    driver::{self, Stream},
     error::Result,
     heap::Heap,
+    memory::DeviceBuffer,
 };
 
 /// The last and largest buffer of each thread.

@@ -15,11 +15,8 @@ use std::{
 
 use super::heaps;
 use crate::{
-    Heap,
-    c_api::status::guarded,
-    diagnose::farewell::{STILL_RUNNING, say},
-    settings::read_switch,
-    tool::Tool,
+    Heap, c_api::status::guarded, diagnose::farewell::STILL_RUNNING, say::say,
+    settings::read_switch, tool::Tool,
 };
 
 /// The exiting thread, from when our handler has run until it is registered again; otherwise 0.

@@ -19,10 +19,10 @@ use crate::{
     c_api::{
         Handle, Out,
         binary::Binary,
-        say,
         status::{Status, guarded, required},
     },
-    cuda::{context, driver},
+    driver::{self, context},
+    say::say,
     units::Bytes,
 };
 

@@ -4,10 +4,7 @@ use std::sync::OnceLock;
 
 use super::heaps;
 use crate::{
-    Device, Heap, Result,
-    c_api::{say, status::guarded},
-    cuda::stack,
-    settings::read_switch,
+    Device, Heap, Result, c_api::status::guarded, driver::stack, say::say, settings::read_switch,
     units::Bytes,
 };
 

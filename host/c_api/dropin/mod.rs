@@ -19,10 +19,9 @@ use std::{
 
 use super::{
     binary::Binary,
-    say,
     status::{Status, guarded},
 };
-use crate::cuda::{code::version, driver};
+use crate::{code::version, driver, say::say};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn warpslab_internal_driver_function(name: *const c_char) -> *const c_void {

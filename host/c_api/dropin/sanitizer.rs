@@ -8,8 +8,9 @@ use std::{
 };
 
 use crate::{
-    c_api::{binary::Binary, say, status::guarded},
-    cuda::code::{fatbin::Fatbin, loaded::LoadedFile},
+    c_api::{binary::Binary, status::guarded},
+    code::{fatbin::Fatbin, loaded::LoadedFile},
+    say::say,
     tool::Tool,
 };
 

@@ -8,8 +8,10 @@ use std::{
     },
 };
 
-use super::host_pointer;
-use crate::error::{Error, Result};
+use crate::{
+    driver::host_pointer,
+    error::{Error, Result},
+};
 
 const ACTION: &str = "copy a heap's memory";
 

@@ -2,11 +2,11 @@
 
 use std::ptr;
 
-use super::{
+use super::{device::Device, stream::Stream};
+use crate::{
     driver::{self, Handle},
-    stream::Stream,
+    error::Result,
 };
-use crate::{device::Device, error::Result};
 
 #[derive(Debug)]
 pub(crate) struct Event {

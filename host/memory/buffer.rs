@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::{Device, pages::Pages};
+use super::pages::Pages;
 use crate::{
-    cuda::driver,
+    driver::{self, Device},
     error::{Error, Result},
 };
 

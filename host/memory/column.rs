@@ -8,12 +8,8 @@ use std::{
     },
 };
 
-use super::host_pointer;
 use crate::{
-    cuda::{
-        driver::{self, Copy2d, Rows},
-        stream::Stream,
-    },
+    driver::{self, Copy2d, Rows, Stream, host_pointer},
     error::Result,
 };
 

@@ -8,8 +8,11 @@ use std::{
     },
 };
 
-use super::{Device, host_pointer, pages::Pages};
-use crate::{cuda::driver, error::Result};
+use super::pages::Pages;
+use crate::{
+    driver::{self, Device, host_pointer},
+    error::Result,
+};
 
 /// Words shared by the host and a device, zero at first.
 ///

@@ -1,30 +1,17 @@
-//! The values that a launch passes to a kernel.
+//! What a kernel gets for each type of argument. The rule for `Copy` types has to know every type that
+//! owns device memory, and so lives with the last of them.
 
-use std::{any::type_name, ffi::c_void, iter, ptr};
+use std::{any::type_name, iter};
 
 use bytemuck::Pod;
-use warpslab_build::needs::Needs;
 
+use super::Heap;
 use crate::{
-    device::{Device, DeviceBuffer},
+    driver::Device,
     error::{Error, Result},
-    heap::Heap,
+    launch::argument::KernelArgument,
+    memory::DeviceBuffer,
 };
-
-/// A value that a kernel takes as a parameter.
-///
-/// | Argument | The kernel gets |
-/// |---|---|
-/// | anything `Copy` | its bytes |
-/// | a [`DeviceBuffer<T>`] | a `*mut T` to the first element |
-/// | a [`Heap`] | a [`HeapRef`](crate::HeapRef), or in C a `warpslab_heap_ref` |
-pub trait KernelArgument {
-    /// The word that a kernel on `device` gets in place of the value's bytes.
-    #[doc(hidden)]
-    fn warpslab_stand_in(&self, _device: &Device) -> Result<Option<u64>> {
-        Ok(None)
-    }
-}
 
 impl<T: Copy> KernelArgument for T {
     /// `&heap`, where `heap` is a reference already, is `Copy` and has the size of a handle. No trait
@@ -64,53 +51,10 @@ impl KernelArgument for Heap {
     }
 }
 
-/// An argument as the driver copies it.
-pub(super) enum Parameter<'argument> {
-    Bytes(&'argument dyn KernelArgument),
-    Word(u64),
-}
-
-impl Parameter<'_> {
-    pub fn as_ptr(&self) -> *const c_void {
-        match self {
-            Self::Bytes(value) => ptr::from_ref(*value).cast(),
-            Self::Word(word) => ptr::from_ref(word).cast(),
-        }
-    }
-
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Bytes(value) => size_of_val(*value),
-            Self::Word(word) => size_of_val(word),
-        }
-    }
-}
-
-pub(super) fn parameters<'argument>(
-    device: &Device,
-    arguments: &[&'argument dyn KernelArgument],
-) -> Result<Vec<Parameter<'argument>>> {
-    let parameter = |argument: &'argument dyn KernelArgument| {
-        let word = KernelArgument::warpslab_stand_in(argument, device)?;
-        Ok(word.map_or(Parameter::Bytes(argument), Parameter::Word))
-    };
-    arguments.iter().copied().map(parameter).collect()
-}
-
-pub(super) fn check_sizes(kernel: &str, needs: &Needs, parameters: &[Parameter]) -> Result<()> {
-    let given = || parameters.iter().map(Parameter::bytes);
-    match &needs.parameter_bytes {
-        Some(taken) if !given().eq(taken.iter().copied()) => Err(Error::InvalidArgument(format!(
-            "the kernel `{kernel}` takes arguments of {taken:?} bytes, and was given {:?}",
-            Vec::from_iter(given())
-        ))),
-        _ => Ok(()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::launch::argument::{check_sizes, parameters};
 
     fn owners() -> (Device, Heap, DeviceBuffer<u32>) {
         let cpu = Device::cpu();

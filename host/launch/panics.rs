@@ -14,8 +14,9 @@ use std::{
 use warpslab_device::internals::panic_record::{CALLER, END, PLACE, TEXT, WORDS};
 
 use crate::{
-    device::{Device, shared_page::SharedPage},
+    driver::{Device, fault_notes},
     error::Result,
+    memory::shared_page::SharedPage,
 };
 
 /// The module's variable that holds its record's address.
@@ -28,6 +29,7 @@ fn records() -> MutexGuard<'static, Vec<Weak<SharedPage>>> {
 
 /// A record that errors quote while it lives.
 pub(crate) fn new_record(device: &Device) -> Result<Arc<SharedPage>> {
+    fault_notes::quote_panics_from(reports);
     let record = Arc::new(SharedPage::new(device, WORDS)?);
     let mut records = records();
     records.retain(|record| record.strong_count() > 0);
@@ -51,7 +53,7 @@ pub(crate) fn lasting_record(device: &Device) -> Result<u64> {
 }
 
 /// A line for each kernel of this process that has panicked.
-pub(crate) fn reports() -> Vec<String> {
+fn reports() -> Vec<String> {
     // Not under the lock: dropping a record calls the driver, whose errors come here.
     let records = records().clone();
     records.iter().filter_map(|record| report(record.upgrade()?.words())).collect()
@@ -82,13 +84,13 @@ mod tests {
         {
             record.words()[first..].iter().zip(values).for_each(|(w, &v)| w.store(v, Relaxed));
         }
-        assert!(reports().is_empty());
+        assert!(fault_notes::panics().is_empty());
         record.words()[END].store(12, Relaxed);
         assert_eq!(
-            reports(),
+            fault_notes::panics(),
             ["thread (4, 5, 6) of block (1, 2, 3) panicked at a.rs:70:9: bad row"]
         );
         drop(record);
-        assert!(reports().is_empty());
+        assert!(fault_notes::panics().is_empty());
     }
 }

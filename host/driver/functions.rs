@@ -16,6 +16,7 @@ use std::{
 
 use libloading::Library;
 
+use super::fault_notes;
 use crate::error::{CudaError, Error, Result};
 
 /// A context, stream, event, module, function or link state.
@@ -221,9 +222,9 @@ fn describe(call: &'static str, code: c_int) -> CudaError {
         _ => "which the driver does not describe".into(),
     };
     if KERNEL_FAULTS.contains(&code) {
-        let panics = super::panics::reports();
+        let panics = fault_notes::panics();
         description.extend(panics.iter().flat_map(|panic| ["\n", panic]));
-        if code == ILLEGAL_ADDRESS && super::stack::was_estimated() {
+        if code == ILLEGAL_ADDRESS && fault_notes::stack_was_estimated() {
             description += "\nIf the kernel recurses deeply, its stack may have overflowed: \
                             `Device::reserve_stack` gives it more.";
         }

@@ -5,17 +5,14 @@ use std::ffi::CString;
 use bytemuck::Pod;
 use cust::memory::{CopyDestination, DeviceCopy};
 
-use super::{
-    binding::{self, Constants},
-    driver,
-    module::DEFAULT_HEAP_SYMBOL,
-    stack,
-    stream::Stream,
-};
+use super::{GpuHeapRef, Heap};
 use crate::{
-    device::Device,
+    driver::{self, Device, Stream},
     error::{CudaError, Error, Result},
-    heap::{GpuHeapRef, Heap},
+    launch::{
+        binding::{self, Constants},
+        module::DEFAULT_HEAP_SYMBOL,
+    },
 };
 
 // SAFETY: it is one word, which names memory of the GPU.
@@ -29,7 +26,7 @@ impl Heap {
         let _entered = self.device().gpu_context("it has no modules")?.enter()?;
         constant::<u64>(module, DEFAULT_HEAP_SYMBOL)?;
         binding::adopt(self.device(), module)?;
-        stack::try_to_reserve(self.device());
+        self.device().try_to_reserve_stack_share();
         module.set(DEFAULT_HEAP_SYMBOL, self.handle())?;
         // The copies may still be on their way, and other streams would not wait for them.
         Stream::default_on(self.device()).synchronize()

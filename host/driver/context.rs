@@ -12,9 +12,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::driver::{self, Handle};
+use super::facts::DeviceFacts;
 use crate::{
-    device::DeviceFacts,
+    driver::{self, Handle},
     error::{CudaError, Error, Result},
 };
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    device::{Device, DeviceFacts},
+    driver::{Device, DeviceFacts},
     error::Result,
     units::Bytes,
 };

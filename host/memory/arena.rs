@@ -7,8 +7,9 @@ use std::sync::{
 
 use warpslab_device::internals::guard::POISON;
 
+use super::buffer::DeviceBuffer;
 use crate::{
-    device::{Device, DeviceBuffer},
+    driver::Device,
     error::{Error, Result},
     settings::Settings,
 };

@@ -13,16 +13,15 @@ use warpslab_build::needs::{self, Needs};
 use super::{
     argument::{self, KernelArgument},
     binding::{self, Constants},
-    code::{Cubin, version},
-    driver::{self, Handle},
     link::{Source, link, load_whole},
-    panics, stack,
-    stream::Stream,
+    panics,
 };
 use crate::{
-    device::{Device, shared_page::SharedPage},
-    diagnose::farewell::say,
+    code::{Cubin, version},
+    driver::{self, Device, Handle, Stream, stack},
     error::{Error, Result},
+    memory::shared_page::SharedPage,
+    say::say,
 };
 
 /// The variable behind `warpslab_malloc` and the other calls that name no heap.
@@ -198,7 +197,7 @@ impl Module {
         if let Some(stack_bytes) = needs.and_then(|(_, needs)| needs.stack_bytes) {
             self.reserve_stack_for(function, stack_bytes)?;
         } else if self.stack == Stack::Unsized {
-            stack::try_to_reserve(&self.device);
+            self.device.try_to_reserve_stack_share();
         }
         Ok(Kernel { module: self, function, needs })
     }
@@ -222,7 +221,7 @@ impl Module {
             binding::adopt(&self.device, self)?;
         }
         if self.stack == Stack::Unsized {
-            stack::try_to_reserve(&self.device);
+            self.device.try_to_reserve_stack_share();
         }
         self.set(DEFAULT_HEAP_SYMBOL, handle)?;
         *self.bound_heap.lock().unwrap_or_else(PoisonError::into_inner) = Some(life);

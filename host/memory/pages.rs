@@ -2,8 +2,10 @@
 
 use std::ptr;
 
-use super::host_pointer;
-use crate::error::{Error, Result};
+use crate::{
+    driver::host_pointer,
+    error::{Error, Result},
+};
 
 /// A private mapping that starts out zero, unmapped on drop.
 #[derive(Debug)]

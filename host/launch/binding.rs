@@ -3,11 +3,15 @@
 use bytemuck::Pod;
 use warpslab_build::needs::STACK_SYMBOL;
 
-use super::{code::version, panics, stack};
-use crate::{device::Device, error::Result};
+use super::panics;
+use crate::{
+    code::version,
+    driver::{Device, stack},
+    error::Result,
+};
 
 /// The constants of a loaded module.
-pub(super) trait Constants {
+pub(crate) trait Constants {
     /// `None` if the module lacks it.
     fn get<T: Pod>(&self, name: &str) -> Result<Option<T>>;
 
@@ -15,7 +19,7 @@ pub(super) trait Constants {
 }
 
 /// Checks the module's layout version, lets it report panics, and offers it the stack that it declares.
-pub(super) fn adopt(device: &Device, module: &impl Constants) -> Result<()> {
+pub(crate) fn adopt(device: &Device, module: &impl Constants) -> Result<()> {
     version::check("the module", module.get(version::SYMBOL)?)?;
     if module.get::<u64>(panics::SYMBOL)?.is_some() {
         module.set(panics::SYMBOL, panics::lasting_record(device)?)?;

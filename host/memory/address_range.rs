@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, ptr};
 
-use super::{Device, pages::Pages};
+use super::pages::Pages;
 use crate::{
-    cuda::{
+    driver::{
+        self, Access, AllocationProperties, Device, Location,
         context::{Attribute, Context},
-        driver::{self, Access, AllocationProperties, Location},
     },
     error::Result,
 };

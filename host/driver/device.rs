@@ -1,28 +1,16 @@
 //! Where a heap lives: a GPU, or the CPU standing in for one.
-//!
-//! Everything that differs between the two on the host is in this folder, so heaps, arenas and
-//! their inspection are written once.
-
-pub(crate) mod address_range;
-mod buffer;
-pub(crate) mod column;
-mod facts;
-pub(crate) mod observe;
-mod pages;
-pub(crate) mod pool;
-pub(crate) mod shared_page;
 
 use std::{ptr, sync::Arc};
 
-pub use buffer::DeviceBuffer;
 use bytemuck::Pod;
-pub use facts::DeviceFacts;
 
+use super::{
+    context::{Context, Entered, count_gpus},
+    facts::DeviceFacts,
+    stack,
+};
 use crate::{
-    cuda::{
-        context::{Context, Entered, count_gpus},
-        driver, stack,
-    },
+    driver,
     error::{Error, Result},
 };
 
@@ -199,6 +187,11 @@ impl Device {
         if let Some(context) = &self.0 {
             stack::before_lending_a_heap(context);
         }
+    }
+
+    /// Adds the allocator's share to the stack limit, or says why it cannot.
+    pub(crate) fn try_to_reserve_stack_share(&self) {
+        self.context().map(stack::reserve_or_say);
     }
 
     /// The context, or an error that gives `reason` why the CPU will not do.

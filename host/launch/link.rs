@@ -5,9 +5,8 @@ use std::{
     ptr, slice,
 };
 
-use super::driver::{self, Handle};
 use crate::{
-    device::Device,
+    driver::{self, Device, Handle},
     error::{Error, Result},
 };
 

@@ -7,17 +7,14 @@
 use std::{
     collections::BTreeSet,
     ffi::c_uint,
-    sync::{
-        Arc, Mutex, MutexGuard, Once, PoisonError, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak},
 };
 
-use super::{context::Context, driver};
+use super::{capture, context::Context, fault_notes};
 use crate::{
-    device::Device,
-    diagnose::farewell::say,
+    driver,
     error::{Error, Result},
+    say::say,
 };
 
 /// The stack that CUDA gives a thread when the compiler could not work out its need.
@@ -26,9 +23,6 @@ const DEFAULT_BYTES: usize = 1024;
 const SHARE_BYTES: usize = 1280;
 
 const STACK_SIZE: c_uint = 0;
-
-/// Relaxed: it only words an error.
-static WAS_ESTIMATED: AtomicBool = AtomicBool::new(false);
 
 struct State {
     /// The limits that we have set, in any context. One that comes back, as when a library restores
@@ -83,12 +77,8 @@ pub(crate) fn before_lending_a_heap(context: &Arc<Context>) {
     });
 }
 
-pub(crate) fn try_to_reserve(device: &Device) {
-    device.context().map(reserve_or_say);
-}
-
 /// On a card too full for it, kernels whose need is known still run.
-fn reserve_or_say(context: &Context) {
+pub(super) fn reserve_or_say(context: &Context) {
     if let Err(error) = reserve(context, 0) {
         say_it_failed(&error);
     }
@@ -106,7 +96,7 @@ pub(crate) fn say_it_failed(error: &Error) {
 
 /// As [`reserve`], for a need that is only an estimate.
 pub(crate) fn reserve_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
-    WAS_ESTIMATED.store(true, Relaxed);
+    fault_notes::note_estimated_stack();
     let _entered = context.enter()?;
     let is_too_low = current_limit()? < frame_bytes + DEFAULT_BYTES + SHARE_BYTES;
     if is_too_low {
@@ -124,16 +114,11 @@ pub(crate) fn reserve_estimate(context: &Context, frame_bytes: usize) -> Result<
 
 /// As [`reserve_estimate`], unless the program has chosen a limit of its own.
 pub(crate) fn offer_estimate(context: &Context, frame_bytes: usize) -> Result<()> {
-    WAS_ESTIMATED.store(true, Relaxed);
+    fault_notes::note_estimated_stack();
     let (_entered, limit) = (context.enter()?, current_limit()?);
     let is_chosen =
         without_share(limit) != DEFAULT_BYTES && !state().estimated_limits.contains(&limit);
     if is_chosen { Ok(()) } else { reserve_estimate(context, frame_bytes) }
-}
-
-/// Whether some kernel of this process runs on an estimate.
-pub(crate) fn was_estimated() -> bool {
-    WAS_ESTIMATED.load(Relaxed)
 }
 
 /// Adds the share to a limit that lacks it, and leaves it room for `frame_bytes` and CUDA's default.
@@ -197,7 +182,7 @@ fn current_limit() -> Result<usize> {
 
 fn set_with_share(bytes: usize) -> Result<()> {
     // SAFETY: takes no pointers.
-    super::capture::relaxed(|| unsafe { driver::cuCtxSetLimit(STACK_SIZE, bytes) })?;
+    capture::relaxed(|| unsafe { driver::cuCtxSetLimit(STACK_SIZE, bytes) })?;
     // The driver rounds it up.
     let rounded = current_limit()?;
     state().limits_with_share.insert(rounded);

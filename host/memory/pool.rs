@@ -2,12 +2,9 @@
 
 use std::{ptr, sync::Arc};
 
-use super::{Device, DeviceBuffer};
+use super::buffer::DeviceBuffer;
 use crate::{
-    cuda::{
-        driver::{self, Handle, Location, PoolProperties},
-        stream::Stream,
-    },
+    driver::{self, Device, Handle, Location, PoolProperties, Stream},
     error::Result,
 };
 
