@@ -76,45 +76,60 @@
 //! # Ok::<(), warpslab::Error>(())
 //! ```
 
-#[cfg(feature = "c-api")]
-mod c_api;
-mod code;
-mod diagnose;
-mod driver;
-mod error;
-mod gather;
-mod heap;
-mod inspect;
-mod launch;
-mod memory;
+// The layers, lowest first. Each uses only those before it, which `./x test layers` checks.
 mod say;
-mod settings;
-mod tool;
+
 mod units;
+
+mod tool;
+
+mod settings;
+
+mod error;
+
+mod driver;
+
+mod memory;
+
+mod code;
+
+mod launch;
+
+mod heap;
+
+mod reports;
+
+mod gather;
+
+mod owner;
+
 mod workloads;
 
-pub use diagnose::check::{CheckReport, Leak};
+#[cfg(feature = "c-api")]
+mod c_api;
+
 pub use driver::{Device, DeviceFacts, Stream};
 pub use error::{
     BadLists, Corruption, CudaError, Error, Exhaustion, FailureCause, LeakBoundError, LeakStage,
     ListFault, Misuse, MisuseKind, Result, Thread,
 };
 pub use gather::Column;
-pub use heap::{GpuHeapRef, Heap, HeapBuilder};
-pub use inspect::statistics::{ClassStatistics, RunStatistics, Statistics};
 pub use launch::{
     argument::KernelArgument,
     link::PTX,
     module::{Grid, Kernel, Module},
 };
 pub use memory::{CheckedPlan, DeviceArena, DeviceBuffer, MemoryPlan};
+pub use owner::{GpuHeapRef, Heap, HeapBuilder};
+pub use reports::{CheckReport, ClassStatistics, Leak, RunStatistics, Statistics};
 pub use settings::Settings;
 pub use warpslab_device::{Element, ElementKind, HeapRef, List, Vector};
 
 /// For this package's command, tests and benchmarks. Any release may change it.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::inspect::{leases, snapshot::Snapshot, validate};
+    pub use crate::heap::{leases, validate};
+    pub use crate::reports::Snapshot;
     pub use crate::units::Bytes;
     pub use crate::workloads::*;
 }

@@ -39,7 +39,7 @@ struct Handle {
 
 impl Handle {
     fn new(heap: Heap, owned_by_dropin: bool) -> Self {
-        let (raw_ref, device) = (heap.handle(), heap.device().clone());
+        let (raw_ref, device) = (heap.storage().handle(), heap.device().clone());
         Self { raw_ref, device, heap: RwLock::new(heap), owned_by_dropin }
     }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use warpslab_device::{
-    Element, List,
+    List,
     gather::{Flatten, Lists, Locate, Measure, Release, SPAN_BYTES, Scan, Summary, Tiles, Words},
     internals::{ElementType, ListShape},
 };
@@ -20,11 +20,11 @@ use self::{launcher::Launcher, refusal::Finding};
 use crate::{
     driver::{Stream, event::Event},
     error::{Error, Result},
-    heap::{Heap, note_launch},
-    memory::DeviceBuffer,
+    heap::{Storage, note_launch},
+    reports::Reporter,
 };
 
-const LIST_BYTES: u64 = size_of::<List<u8>>() as u64;
+pub(crate) const LIST_BYTES: u64 = size_of::<List<u8>>() as u64;
 /// No device holds as many lists.
 const TOO_MANY_ROWS: u64 = 1 << 40;
 
@@ -38,79 +38,49 @@ impl Gatherer {
         let launcher = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         launcher.as_ref().map_or(Ok(()), |launcher| launcher.pool.trim())
     }
-}
 
-impl Heap {
-    /// Copies the lists into one column, frees their chunks, and leaves the lists stale.
-    ///
-    /// It follows the stream's earlier work and waits for it, to learn the column's size. It returns
-    /// with the copy queued. The heap's first call also loads the kernels, which waits for the whole
-    /// GPU: gather no rows to have that done earlier.
-    ///
-    /// After [`Error::BadLists`] or [`Error::OutOfMemory`], the lists are as they were.
+    /// [`Heap::free_lists`](crate::Heap::free_lists).
     ///
     /// # Safety
-    /// Until the copy has run, the array stays alive and nothing else uses it or its chunks. A list's
-    /// address is a chunk's start, and its elements are written. No two lists share a chunk, and none
-    /// has had its chunk freed by way of a copy, or a reset: an ordinary heap does not always notice.
-    pub unsafe fn gather<T: Element + 'static>(
+    /// As there.
+    pub unsafe fn free_lists(
         &self,
-        stream: &Stream,
-        lists: &DeviceBuffer<List<T>>,
-    ) -> Result<Column<T>> {
-        self.device().expect_same(lists.device(), "the heap and the lists")?;
-        // SAFETY: passed on to the caller.
-        unsafe { self.gather_raw(stream, lists.address(), (lists.bytes() / LIST_BYTES) as usize) }
-    }
-
-    /// As [`Self::gather`], for an array that another library allocated.
-    ///
-    /// # Safety
-    /// As there, and the heap's device has `rows` lists at the address.
-    pub unsafe fn gather_raw<T: Element>(
-        &self,
+        heap: &Storage,
         stream: &Stream,
         lists: u64,
         rows: usize,
-    ) -> Result<Column<T>> {
+    ) -> Result<()> {
+        let lists = lists_at(heap, stream, lists, rows as u64)?;
         // SAFETY: passed on to the caller.
-        unsafe { self.gather_as(stream, lists, rows as u64, ElementType::of::<T>()) }
-    }
-
-    /// Queues the freeing of the chunks of `rows` lists at an address, as after a failed
-    /// [`Self::gather`], and leaves the lists stale. It passes over those that are not this heap's.
-    ///
-    /// # Safety
-    /// As for [`Self::gather_raw`].
-    pub unsafe fn free_lists(&self, stream: &Stream, lists: u64, rows: usize) -> Result<()> {
-        let lists = self.lists_at(stream, lists, rows as u64)?;
-        // SAFETY: passed on to the caller.
-        unsafe { self.launcher()?.run(stream, Release { lists, all_are_sound: 0 }) }
+        unsafe { self.launcher(heap)?.run(stream, Release { lists, all_are_sound: 0 }) }
     }
 
     /// # Safety
-    /// As for [`Self::gather_raw`], and the result is read as `element` only.
-    pub(crate) unsafe fn gather_as<T>(
+    /// As for [`Heap::gather_raw`](crate::Heap::gather_raw), and the result is read as `element` only.
+    pub unsafe fn gather<T>(
         &self,
+        heap: &Storage,
         stream: &Stream,
         lists: u64,
         rows: u64,
         element: ElementType,
     ) -> Result<Column<T>> {
-        let lists = self.lists_at(stream, lists, rows)?;
+        let lists = lists_at(heap, stream, lists, rows)?;
         if stream.is_capturing()? {
             let message = "a graph cannot capture gather, which waits to learn the column's size";
             return Err(Error::InvalidArgument(message.into()));
         }
         // SAFETY: passed on to the caller.
-        let column = stream.beside_captures(|| unsafe { self.run_passes(stream, lists, element) });
-        column.map_err(|error| self.explain(error))
+        let column =
+            stream.beside_captures(|| unsafe { self.run_passes(heap, stream, lists, element) });
+        column.map_err(|error| Reporter::of(heap).explain(error))
     }
 
     /// # Safety
-    /// As for [`Self::gather_as`].
+    /// As for [`Self::gather`].
     unsafe fn run_passes<T>(
         &self,
+        heap: &Storage,
         stream: &Stream,
         lists: Lists,
         element: ElementType,
@@ -118,7 +88,7 @@ impl Heap {
         note_launch();
         // First, so that no other call is in the driver while a kernel waits for the heap to grow.
         stream.synchronize()?;
-        let launcher = self.launcher()?;
+        let launcher = self.launcher(heap)?;
         let allocate = |bytes, what| launcher.pool.allocate(stream, bytes, what);
 
         let sum_bytes = 8 * Tiles::sum_words(lists.rows);
@@ -135,7 +105,7 @@ impl Heap {
             // SAFETY: the row is one of the caller's.
             let words = unsafe { stream.read_words(lists.words.0 + row * LIST_BYTES, 2) }?;
             let (data, shape) = (words[0], ListShape(words[1]));
-            let finding = Finding { row, fault, data, shape, is_in_heap: self.contains(data) };
+            let finding = Finding { row, fault, data, shape, is_in_heap: heap.contains(data) };
             return Err(finding.into_error(element, summary.faults()).into());
         }
 
@@ -164,7 +134,7 @@ impl Heap {
             first_rows.free_after(stream)?;
         }
         Ok(Column {
-            device: self.device().clone(),
+            device: heap.device().clone(),
             offsets,
             values,
             rows: lists.rows as usize,
@@ -174,25 +144,25 @@ impl Heap {
         })
     }
 
-    fn lists_at(&self, stream: &Stream, address: u64, rows: u64) -> Result<Lists> {
-        self.device().expect_same(stream.device(), "the heap and the stream")?;
-        let problem = if rows >= TOO_MANY_ROWS {
-            format!("no array holds {rows} lists")
-        } else if rows > 0 && (address == 0 || !address.is_multiple_of(8)) {
-            format!("the lists are at {address:#x}, which is null or not aligned to 8 bytes")
-        } else if rows > 0 && !self.device().reaches(address, rows * LIST_BYTES)? {
-            format!("the {rows} lists at {address:#x} are not in the memory of {}", self.device())
-        } else {
-            return Ok(Lists { heap: self.handle(), words: Words(address), rows });
-        };
-        Err(Error::InvalidArgument(problem))
-    }
-
-    fn launcher(&self) -> Result<Arc<Launcher>> {
-        let mut kept = self.gatherer().0.lock().unwrap_or_else(PoisonError::into_inner);
+    fn launcher(&self, heap: &Storage) -> Result<Arc<Launcher>> {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match &*kept {
             Some(launcher) => Ok(launcher.clone()),
-            None => Ok(kept.insert(Arc::new(Launcher::new(self.device())?)).clone()),
+            None => Ok(kept.insert(Arc::new(Launcher::new(heap.device())?)).clone()),
         }
     }
+}
+
+fn lists_at(heap: &Storage, stream: &Stream, address: u64, rows: u64) -> Result<Lists> {
+    heap.device().expect_same(stream.device(), "the heap and the stream")?;
+    let problem = if rows >= TOO_MANY_ROWS {
+        format!("no array holds {rows} lists")
+    } else if rows > 0 && (address == 0 || !address.is_multiple_of(8)) {
+        format!("the lists are at {address:#x}, which is null or not aligned to 8 bytes")
+    } else if rows > 0 && !heap.device().reaches(address, rows * LIST_BYTES)? {
+        format!("the {rows} lists at {address:#x} are not in the memory of {}", heap.device())
+    } else {
+        return Ok(Lists { heap: heap.handle(), words: Words(address), rows });
+    };
+    Err(Error::InvalidArgument(problem))
 }

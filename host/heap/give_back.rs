@@ -22,8 +22,9 @@ use super::{
     exit::is_exiting,
     granules::Releasable,
     growth::{Growth, lock},
+    leases::Leases,
 };
-use crate::{driver::Stream, error::Result, inspect::leases::Leases, memory::column::Column};
+use crate::{driver::Stream, error::Result, memory::column::Column};
 
 const WORD_BYTES: usize = size_of::<u64>();
 /// A request for growth waits for no more than this many granules to be unmapped.

@@ -7,7 +7,7 @@ use warpslab_device::internals::geometry::Geometry;
 use crate::{error::Result, memory::address_range::AddressRange};
 
 /// One live chunk keeps at most this much committed.
-pub(super) const LARGEST_GRANULE_BYTES: u64 = 32 << 20;
+pub(crate) const LARGEST_GRANULE_BYTES: u64 = 32 << 20;
 /// Granules that share the driver call which makes them usable.
 const BATCH_GRANULES: usize = 16;
 
@@ -24,7 +24,7 @@ struct Granule {
 
 /// Granule 0 holds the metadata, and stays committed.
 #[derive(Debug)]
-pub(super) struct Granules {
+pub(crate) struct Granules {
     range: AddressRange,
     granules: Vec<Granule>,
 }
@@ -215,7 +215,7 @@ impl Granules {
 
 /// A committed granule that holds no metadata.
 #[derive(Clone, Debug)]
-pub(super) struct Releasable {
+pub(crate) struct Releasable {
     pub index: usize,
     pub bytes: u64,
     pub slabs: Range<u32>,

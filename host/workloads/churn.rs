@@ -9,8 +9,8 @@ use super::{Runner, array};
 use crate::{
     driver::Stream,
     error::{Error, Result},
-    heap::Heap,
     memory::DeviceBuffer,
+    owner::Heap,
 };
 
 /// What a [`Churn`] has seen so far.

@@ -22,12 +22,12 @@ use warpslab_device::kernels::{Array, Entry};
 use crate::{
     driver::{Device, Stream},
     error::{Error, Result},
-    heap::Heap,
     launch::{
         link::{Source, link},
         module::{Grid, Module},
     },
     memory::DeviceBuffer,
+    owner::Heap,
 };
 
 const KERNELS: Source =
@@ -85,7 +85,8 @@ impl Runner {
         // SAFETY: passed on to the caller.
         let launch = AssertUnwindSafe(|| unsafe { self.run_async(&stream, threads, workload) });
         // A CPU thread traps by panicking.
-        let trapped = |panic| Err(heap.blame(None).unwrap_or_else(|| resume_unwind(panic)));
+        let trapped =
+            |panic| Err(heap.reporter().blame(None).unwrap_or_else(|| resume_unwind(panic)));
         heap.around_launch(|| catch_unwind(launch).unwrap_or_else(trapped))
     }
 

@@ -9,7 +9,7 @@ use super::{
     Runner,
     churn::{Churn, Tallies},
 };
-use crate::{driver::Stream, error::Result, heap::Heap, units::Bytes};
+use crate::{driver::Stream, error::Result, owner::Heap, units::Bytes};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;

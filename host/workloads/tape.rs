@@ -11,8 +11,8 @@ use super::{Runner, array};
 use crate::{
     driver::{self, Stream},
     error::Result,
-    heap::Heap,
     memory::DeviceBuffer,
+    owner::Heap,
 };
 
 /// The last and largest buffer of each thread.

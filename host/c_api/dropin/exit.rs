@@ -15,7 +15,7 @@ use std::{
 
 use super::heaps;
 use crate::{
-    Heap, c_api::status::guarded, diagnose::farewell::STILL_RUNNING, say::say,
+    Heap, c_api::status::guarded, reports::farewell::STILL_RUNNING, say::say,
     settings::read_switch, tool::Tool,
 };
 
@@ -81,7 +81,8 @@ fn report_at_exit(heap: &Heap, at_rest: bool) -> Vec<String> {
     /// What has been printed.
     static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-    let exhaustion = if at_rest { heap.exhaustion() } else { heap.exhaustion_without_waiting() };
+    let exhaustion =
+        if at_rest { heap.exhaustion() } else { heap.reporter().exhaustion_without_waiting() };
     let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(text) = exhaustion.map(|report| on_device(heap, report.to_string()))
         && !said.contains(&text)
@@ -91,8 +92,8 @@ fn report_at_exit(heap: &Heap, at_rest: bool) -> Vec<String> {
     }
     let mut lines = Vec::new();
     if at_rest {
-        lines.extend(statistics(heap).into_iter().chain(heap.parting_words()));
-    } else if prints_statistics() || heap.is_watched() {
+        lines.extend(statistics(heap).into_iter().chain(heap.reporter().parting_words()));
+    } else if prints_statistics() || heap.reporter().is_watched() {
         lines.push(STILL_RUNNING.into());
     }
     lines.into_iter().map(|text| on_device(heap, text)).collect()
@@ -110,7 +111,8 @@ extern "C" fn look_at_heaps() {
         for entry in heaps::all() {
             // Another thread's trim holds the lock while it waits for the GPU.
             let Some(heap) = entry.handle.try_read() else { continue };
-            let at_rest = (prints_statistics() || heap.is_watched()) && heap.comes_to_rest();
+            let at_rest = (prints_statistics() || heap.reporter().is_watched())
+                && heap.reporter().comes_to_rest();
             // The tool takes the heap's own memory for a leak, which it is only if chunks are live.
             let may_end = sanitizer && at_rest && !entry.is_handed_out.load(Relaxed);
             if may_end && heap.statistics().is_ok_and(|all| all.live_chunks == 0) {

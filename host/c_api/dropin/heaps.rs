@@ -97,7 +97,7 @@ fn end(chosen: impl Fn(&DropinHeap) -> bool) -> bool {
 
 pub(super) fn end_lost() -> bool {
     // One that is being trimmed has its context.
-    end(|heap| heap.handle.try_read().is_some_and(|heap| heap.context_is_lost()))
+    end(|heap| heap.handle.try_read().is_some_and(|heap| heap.storage().context_is_lost()))
 }
 
 /// # Safety
@@ -116,7 +116,7 @@ unsafe fn handle_in(context: driver::Handle, heap_size: u64) -> Result<u64> {
     let heap = limits::make_heap(&device, heap_size)?;
     let ordinal = device.ordinal().unwrap_or(0);
     let is_primary = device.context().is_some_and(|context| context.is_lent_primary);
-    let (raw_ref, handle) = (heap.handle(), Handle::new(heap, true));
+    let (raw_ref, handle) = (heap.storage().handle(), Handle::new(heap, true));
     let (device, is_handed_out) = (ordinal as i32, AtomicBool::new(false));
     heaps.push(Arc::new(DropinHeap { handle, context: id, device, is_primary, is_handed_out }));
     exit::register();
@@ -198,7 +198,7 @@ pub(super) extern "C" fn warpslab_internal_give_back() -> bool {
         any = end_lost();
         for heap in all() {
             let heap = heap.handle.read();
-            match heap.tool {
+            match heap.storage().tool {
                 // Kernels could not grow it again.
                 Some(tool) => TOLD.call_once(|| {
                     let held = Bytes(heap.committed_bytes());
@@ -207,7 +207,7 @@ pub(super) extern "C" fn warpslab_internal_give_back() -> bool {
                          WARPSLAB_RESERVE_BYTES can lower that"
                     ));
                 }),
-                None => any |= heap.give_back() > 0,
+                None => any |= heap.upkeep().give_back() > 0,
             }
         }
         Ok(())

@@ -28,7 +28,7 @@ pub(super) fn make_heap(device: &Device, heap_size: u64) -> Result<Heap> {
 }
 
 fn promise(heap: &Heap, heap_size: u64) {
-    let shortfall = match heap.promise(heap_size) {
+    let shortfall = match heap.upkeep().promise(heap_size) {
         _ if heap_size == DEFAULT_HEAP_SIZE => return,
         Ok(()) if heap_size <= heap.limit() => return,
         Ok(()) => format!("the heap's limit is {:#}", Bytes(heap.limit())),

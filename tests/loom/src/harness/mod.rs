@@ -7,10 +7,10 @@ mod platform;
 mod threads;
 // By path, since the rest of the host crate would make `./x mutants` build for minutes.
 #[allow(dead_code)]
-#[path = "../../../../host/inspect/leases.rs"]
+#[path = "../../../../host/heap/leases.rs"]
 mod leases;
 #[allow(dead_code)]
-#[path = "../../../../host/inspect/validate.rs"]
+#[path = "../../../../host/heap/validate.rs"]
 mod validate;
 mod warp;
 

@@ -8,11 +8,10 @@ use warpslab_device::internals::{
     guard::{Guarded, Seal, Sealed},
 };
 
-use super::misuse::MOST_LISTED;
+use super::{reporter::Reporter, snapshot::Snapshot};
 use crate::{
     error::{Error, Misuse, MisuseKind, Result, Thread},
-    heap::Heap,
-    inspect::snapshot::Snapshot,
+    heap::seen::MOST_LISTED,
 };
 
 const MOST_LEAKS_LISTED: usize = 100_000;
@@ -47,16 +46,14 @@ pub struct Leak {
     pub thread: Option<Thread>,
 }
 
-impl Heap {
-    /// Waits for the GPU and lists the live chunks, and on a checked heap the misuses too. That
-    /// copies the slabs in use to the host. The answer is reliable only while no other
-    /// thread is using the heap.
+impl Reporter<'_> {
+    /// [`Heap::check`](crate::Heap::check).
     pub fn check(&self) -> Result<CheckReport> {
         let snapshot = self.snapshot()?;
         self.take_in_misuses()?;
-        let mut seen = self.journal().misuses().clone();
+        let mut seen = self.heap.journal().misuses().clone();
         let found =
-            self.examine_chunks(&snapshot, &self.quarantined_chunks()?, seen.since_reset())?;
+            self.examine_chunks(&snapshot, &self.heap.quarantined_chunks()?, seen.since_reset())?;
         seen.add(found.misuse_count, &found.misuses);
         Ok(CheckReport { misuse_count: seen.count, misuses: seen.listed, ..found })
     }
@@ -75,7 +72,7 @@ impl Heap {
         for (slab, _) in snapshot.slabs() {
             for chunk in taken_chunks(snapshot, slab)? {
                 let (address, size) = (chunk.start as u64, chunk.bytes as u64);
-                if self.is_checked() {
+                if self.heap.is_checked() {
                     report.examine(chunk, freed, known, &mut slabs);
                 } else {
                     report.add_leak(Leak { address, size, thread: None });

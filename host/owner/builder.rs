@@ -1,38 +1,29 @@
 //! Choosing a heap's memory and geometry.
 
-use std::{process, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use warpslab_device::internals::{
-    Settings as DeviceSettings,
-    geometry::{Geometry, MAX_SLAB_BYTES, MAX_SLABS},
-};
+use warpslab_device::internals::geometry::{Geometry, MAX_SLAB_BYTES};
 
-use super::{
-    Heap, Memory, exit,
-    granules::{Granules, LARGEST_GRANULE_BYTES},
-    growth::Growth,
-    image::Image,
-    service::ServedHeap,
-};
+use super::heap::Heap;
 use crate::{
-    diagnose::{Journal, QuarantineList},
-    driver::{Device, Stream},
+    driver::Device,
     error::{Error, LimitSource, Result},
-    memory::{DeviceArena, DeviceBuffer, address_range::AddressRange, shared_page::SharedPage},
+    heap::{
+        Storage,
+        assembly::{Options, Source},
+        granules::{Granules, LARGEST_GRANULE_BYTES},
+        placement::{LARGEST_LIMIT, Placement, check_limit, check_reserve},
+    },
+    memory::{DeviceArena, DeviceBuffer, address_range::AddressRange},
     settings::Settings,
     tool::Tool,
-    units::Bytes,
 };
 
-/// Room for the metadata and a few slabs, however the memory is aligned.
-const SMALLEST_LIMIT: u64 = 64 << 10;
-const LARGEST_LIMIT: u64 = MAX_SLABS as u64 * MAX_SLAB_BYTES as u64;
 /// A growing heap starts with at most this, or an eighth of its limit.
 const INITIAL_BYTES: u64 = 16 << 20;
 /// But where its metadata takes most of that, it gets this much of slabs besides.
 const LEAST_INITIAL_SLAB_BYTES: u64 = 8 << 20;
 const DEFAULT_GROWTH_TIMEOUT: Duration = Duration::from_secs(10);
-const MAILBOX_WORDS: usize = 512;
 /// Under a tool a heap starts with a quarter of the free memory, up to this. ncu copies it for each
 /// kernel, which takes half a second.
 const MOST_BYTES_UNDER_A_TOOL: u64 = 16 << 30;
@@ -43,58 +34,57 @@ const MOST_BYTES_UNDER_A_TOOL: u64 = 16 << 30;
 pub struct HeapBuilder {
     device: Device,
     limit: Option<u64>,
-    limit_source: LimitSource,
     reserve: Option<u64>,
     /// Bytes of slabs to commit at once, if the device has them.
     hoped_for: u64,
-    cache_cap: Option<u64>,
     fixed: bool,
-    growth_timeout: Duration,
-    trap_on_failure: bool,
-    checked: bool,
+    options: Options,
 }
 
-/// Where a heap lies.
-#[derive(Clone, Copy)]
-struct Placement {
-    geometry: Geometry,
-    /// The address of the first slab.
-    base: u64,
-    limit: u64,
-}
+impl Heap {
+    /// A heap that starts small and grows as needed, up to all of the device's memory or
+    /// `WARPSLAB_HEAP_BYTES`.
+    pub fn new(device: &Device) -> Result<Self> {
+        Self::builder(device).build()
+    }
 
-enum Source {
-    Growing { granules: Granules, reserved_bytes: u64, tool: Option<Tool> },
-    Fixed(Option<Arc<DeviceBuffer<u8>>>),
+    /// Starts to describe any other heap.
+    pub fn builder(device: &Device) -> HeapBuilder {
+        HeapBuilder::new(device)
+    }
 }
 
 impl HeapBuilder {
-    pub(super) fn new(device: &Device) -> Self {
+    fn new(device: &Device) -> Self {
         let settings = Settings::get();
         Self {
             device: device.clone(),
             limit: settings.heap_bytes,
-            limit_source: LimitSource::Environment,
             reserve: None,
             hoped_for: 0,
-            cache_cap: settings.cache_cap_bytes,
             fixed: settings.fixed,
-            growth_timeout: settings.growth_timeout.unwrap_or(DEFAULT_GROWTH_TIMEOUT),
-            trap_on_failure: settings.trap_on_failure,
-            checked: settings.checked,
+            options: Options {
+                limit_source: LimitSource::Environment,
+                cache_cap: settings.cache_cap_bytes,
+                growth_timeout: settings.growth_timeout.unwrap_or(DEFAULT_GROWTH_TIMEOUT),
+                trap_on_failure: settings.trap_on_failure,
+                checked: settings.checked,
+            },
         }
     }
 
     /// The most memory that the heap may use, metadata included, from 64 KiB up. The default is
     /// `WARPSLAB_HEAP_BYTES`, or else all of the device's memory.
     pub fn limit(mut self, bytes: u64) -> Self {
-        (self.limit, self.limit_source) = (Some(bytes), LimitSource::Program);
+        (self.limit, self.options.limit_source) = (Some(bytes), LimitSource::Program);
         self
     }
 
     /// A limit that has room for `bytes` of slabs beside their metadata.
     #[cfg(feature = "c-api")]
     pub(crate) fn limit_for_usable(mut self, bytes: u64) -> Self {
+        use crate::heap::placement::SMALLEST_LIMIT;
+
         let bytes = bytes.clamp(SMALLEST_LIMIT, LARGEST_LIMIT / 2);
         let slab_bytes = Geometry::slab_bytes_for(bytes as usize) as u64;
         let has_room = |&limit: &u64| {
@@ -103,7 +93,7 @@ impl HeapBuilder {
         };
         self.limit =
             (bytes.next_multiple_of(slab_bytes)..).step_by(slab_bytes as usize).find(has_room);
-        self.limit_source = LimitSource::CudaLimit;
+        self.options.limit_source = LimitSource::CudaLimit;
         self
     }
 
@@ -132,28 +122,28 @@ impl HeapBuilder {
     /// How many bytes of empty slabs the cache may hold, where 0 means all. The default is
     /// `WARPSLAB_CACHE_CAP_BYTES`, or else 64 MiB or an eighth of the heap, whichever is less.
     pub fn cache_cap(mut self, bytes: u64) -> Self {
-        self.cache_cap = Some(bytes);
+        self.options.cache_cap = Some(bytes);
         self
     }
 
     /// How long a kernel waits for the host to grow the heap before it gets null. The default is
     /// `WARPSLAB_GROWTH_TIMEOUT_MS`, or else ten seconds.
     pub fn growth_timeout(mut self, timeout: Duration) -> Self {
-        self.growth_timeout = timeout;
+        self.options.growth_timeout = timeout;
         self
     }
 
     /// Whether a request that fails ends its kernel instead of giving null, for code that never
     /// checks. A CPU thread panics. The default is `WARPSLAB_TRAP_ON_FAILURE`, or else no.
     pub fn trap_on_failure(mut self, trap: bool) -> Self {
-        self.trap_on_failure = trap;
+        self.options.trap_on_failure = trap;
         self
     }
 
     /// Whether the heap catches wrong frees and writes, and poisons new chunks, at a cost in speed
     /// and memory. Kernels need no change. The default is `WARPSLAB_CHECKED`, or else no.
     pub fn checked(mut self, checked: bool) -> Self {
-        self.checked = checked;
+        self.options.checked = checked;
         self
     }
 
@@ -200,7 +190,7 @@ impl HeapBuilder {
             .hoped_for
             .saturating_add(limit - placement.geometry.all_slabs_bytes() as u64)
             .min(limit);
-        // Rounding up to a granule may be what does not fit. `Heap::promise` tells of a shortfall.
+        // Rounding up to a granule may be what does not fit. `Upkeep::promise` tells of a shortfall.
         if self.hoped_for != 0 && hoped_for <= facts.free_bytes {
             let nearly = hoped_for.saturating_sub(LARGEST_GRANULE_BYTES);
             let _ = granules.commit_total(hoped_for).or_else(|_| granules.commit_total(nearly));
@@ -218,7 +208,7 @@ impl HeapBuilder {
     pub fn build_in(mut self, arena: &DeviceArena, bytes: u64) -> Result<Heap> {
         self.device.expect_same(arena.device(), "the heap and the arena")?;
         check_limit(bytes)?;
-        self.limit_source = LimitSource::Program;
+        self.options.limit_source = LimitSource::Program;
         let placement = Placement::within(arena.alloc(bytes)?, bytes)?;
         self.assemble(placement, Source::Fixed(Some(arena.share())))
     }
@@ -233,7 +223,7 @@ impl HeapBuilder {
             let message = format!("no memory lies at {address:#x} for {bytes} bytes");
             return Err(Error::InvalidArgument(message));
         }
-        self.limit_source = LimitSource::Program;
+        self.options.limit_source = LimitSource::Program;
         self.assemble(Placement::within(address, bytes)?, Source::Fixed(None))
     }
 
@@ -250,7 +240,7 @@ impl HeapBuilder {
         std::mem::forget(buffer);
         // SAFETY: `cust` got the memory from the driver, and no longer owns it.
         let buffer = unsafe { DeviceBuffer::adopt(&self.device, address, bytes) };
-        self.limit_source = LimitSource::Program;
+        self.options.limit_source = LimitSource::Program;
         self.fill(buffer)
     }
 
@@ -275,119 +265,6 @@ impl HeapBuilder {
     }
 
     fn assemble(self, placement: Placement, source: Source) -> Result<Heap> {
-        let Placement { geometry, base, limit } = placement;
-        let (device, layout) =
-            (&self.device, geometry.layout(base as usize).with_checks(self.checked));
-        let mailbox = Arc::new(SharedPage::new(device, MAILBOX_WORDS)?);
-        let journal =
-            Journal::new(device, if matches!(source, Source::Fixed(_)) { limit } else { 0 })?;
-        let quarantine = self.checked.then(|| QuarantineList::new(device, limit)).transpose()?;
-        let settings = DeviceSettings {
-            quarantine: quarantine.as_ref().map_or(0, |list| list.layout().0),
-            log: journal.device_address(),
-            stranger: journal.stranger_address(),
-            traps_on_failure: self.trap_on_failure,
-            slab_count: geometry.slab_count(),
-            cache_slabs: self.cache_slabs(geometry),
-            mailbox: mailbox.device_address(),
-            growth_wait_ns: match source {
-                Source::Growing { tool: None, .. } => {
-                    self.growth_timeout.as_nanos().clamp(1, u64::MAX.into()) as u64
-                }
-                _ => 0,
-            },
-        };
-        let image = Arc::new(Image::new(device, geometry, layout, settings)?);
-        // SAFETY: nobody has the heap's handle yet.
-        let upload = |stream: Stream| unsafe { image.upload_new(&stream) };
-        let (memory, tool) = match source {
-            Source::Growing { granules, reserved_bytes, tool } => {
-                let growth = Growth::new(
-                    device,
-                    layout,
-                    granules,
-                    reserved_bytes,
-                    mailbox.clone(),
-                    image.clone(),
-                );
-                upload(Stream::new(device)?)?;
-                (Memory::Growing(ServedHeap::new(growth, tool.is_none())?), tool)
-            }
-            Source::Fixed(_allocation) => {
-                image.format(std::iter::once(0..geometry.slab_count()));
-                // After whatever the caller has queued for its buffer there.
-                upload(Stream::default_on(device))?;
-                (Memory::Fixed { _allocation }, None)
-            }
-        };
-        if device.is_gpu() {
-            exit::watch();
-        }
-        Ok(Heap {
-            device: self.device,
-            geometry,
-            layout,
-            limit,
-            limit_source: self.limit_source,
-            tool,
-            process: process::id(),
-            memory,
-            image,
-            mailbox,
-            journal: Arc::new(journal),
-            quarantine,
-            gatherer: Default::default(),
-            life: Arc::default(),
-        })
+        Storage::assemble(self.device, self.options, placement, source).map(Heap::owning)
     }
-
-    fn cache_slabs(&self, geometry: Geometry) -> u32 {
-        let all = geometry.slab_count();
-        match self.cache_cap {
-            None => geometry.default_cache_slabs(),
-            Some(0) => all,
-            Some(bytes) => (bytes / geometry.slab_bytes() as u64).min(all.into()) as u32,
-        }
-    }
-}
-
-impl Placement {
-    /// As many aligned slabs as fit in the range, above their metadata.
-    fn within(start: u64, limit: u64) -> Result<Self> {
-        let slab_bytes = Geometry::slab_bytes_for(limit as usize);
-        let place = |slabs| {
-            let geometry = Geometry::new(slab_bytes, slabs)?;
-            let base =
-                (start + geometry.metadata_bytes() as u64).next_multiple_of(slab_bytes as u64);
-            let fits = base + geometry.all_slabs_bytes() as u64 <= start + limit;
-            fits.then_some(Self { geometry, base, limit })
-        };
-        let most = (limit / slab_bytes as u64) as u32;
-        (1..=most).rev().find_map(place).ok_or_else(|| too_small(limit))
-    }
-}
-
-pub(super) fn check_reserve(bytes: u64, limit: u64) -> Result<()> {
-    if bytes <= limit {
-        return Ok(());
-    }
-    let (bytes, limit) = (Bytes(bytes), Bytes(limit));
-    Err(Error::InvalidArgument(format!("cannot reserve {bytes:#} in a heap limited to {limit:#}")))
-}
-
-fn check_limit(limit: u64) -> Result<()> {
-    match limit {
-        ..SMALLEST_LIMIT => Err(too_small(limit)),
-        SMALLEST_LIMIT..=LARGEST_LIMIT => Ok(()),
-        _ => Err(Error::InvalidArgument(format!(
-            "a heap of {:#} is too large: the most is {:#}",
-            Bytes(limit),
-            Bytes(LARGEST_LIMIT)
-        ))),
-    }
-}
-
-fn too_small(limit: u64) -> Error {
-    let (limit, least) = (Bytes(limit), Bytes(SMALLEST_LIMIT));
-    Error::InvalidArgument(format!("a heap of {limit:#} is too small: the least is {least}"))
 }

@@ -1,64 +1,35 @@
 //! Explaining the requests that a heap refused, from its log.
 
-use warpslab_device::internals::{
-    log::{self, Caller, GRAIN_BYTES},
-    metadata::Control,
-};
+use warpslab_device::internals::log::{self, Caller, GRAIN_BYTES};
 
+use super::reporter::Reporter;
 use crate::{
-    error::{CudaError, Error, Exhaustion, FailureCause, Result, Thread},
-    heap::Heap,
+    error::{CudaError, Error, Exhaustion, FailureCause, Thread},
+    heap::seen::{SeenFailures, Tally},
 };
 
 /// A thread that faults or gives up never makes its later requests. They are taken to need at
 /// most this many times the heap.
 const UNSEEN_DEMAND_FACTOR: u64 = 8;
 
-/// The failures of the launches that are known to have ended well.
-#[derive(Debug, Default)]
-pub(super) struct SeenFailures {
-    tally: Tally,
-    report: Option<Exhaustion>,
-    /// Whether the program has had a report.
-    was_told: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Tally {
-    failures: u64,
-    grains: u64,
-}
-
-impl Heap {
-    /// Waits for the GPU, and reports every request that the heap has refused, if there is one.
-    /// This works after a kernel has faulted, too.
-    pub fn exhaustion(&self) -> Option<Exhaustion> {
-        let at_rest = self.device().synchronize().and_then(|()| self.take_in_failures());
-        let report = match at_rest {
-            Ok(()) => self.journal().failures().report.clone(),
-            Err(_) => self.exhaustion_without_waiting(),
-        };
-        self.journal().failures().was_told |= report.is_some();
-        report
-    }
-
-    /// The same from what kernels have told the host so far, so the count may be too low.
-    pub(crate) fn exhaustion_without_waiting(&self) -> Option<Exhaustion> {
-        let seen = self.journal().failures();
+impl Reporter<'_> {
+    /// The refused requests that kernels have told the host of so far, so the count may be too low.
+    pub fn exhaustion_without_waiting(&self) -> Option<Exhaustion> {
+        let seen = self.heap.journal().failures();
         let unseen = self.logged_failures(&seen);
         [seen.report.clone(), unseen].into_iter().flatten().reduce(Exhaustion::followed_by)
     }
 
     /// Nulls that no limit of the program's explains, and that it has not asked about.
-    pub(crate) fn unexplained_exhaustion(&self) -> Option<Exhaustion> {
-        let was_told = self.journal().failures().was_told;
+    pub fn unexplained_exhaustion(&self) -> Option<Exhaustion> {
+        let was_told = self.heap.journal().failures().was_told;
         self.exhaustion_without_waiting().filter(|report| {
             !was_told && matches!(report.cause, FailureCause::HostSilent | FailureCause::UnderTool)
         })
     }
 
     /// Adds to a kernel's fault the failures or misuses since the last launch that ended well.
-    pub(crate) fn explain(&self, error: Error) -> Error {
+    pub fn explain(&self, error: Error) -> Error {
         match error {
             Error::Cuda(fault) => self
                 .blame(Some(fault.clone()))
@@ -69,46 +40,14 @@ impl Heap {
     }
 
     /// The error of a launch that was cut short, if requests failed in it.
-    pub(crate) fn blame(&self, fault: Option<CudaError>) -> Option<Error> {
-        let report = Box::new(self.logged_failures(&self.journal().failures())?);
+    pub fn blame(&self, fault: Option<CudaError>) -> Option<Error> {
+        let report = Box::new(self.logged_failures(&self.heap.journal().failures())?);
         Some(Error::Exhausted { report, fault })
     }
 
-    /// After a launch that ended well, so that its failures are not blamed for a later fault.
-    pub(crate) fn settle_failures(&self) -> Result<()> {
-        let is_news = self.logged_tally().failures > self.journal().failures().tally.failures;
-        if is_news { self.take_in_failures() } else { Ok(()) }
-    }
-
-    fn take_in_failures(&self) -> Result<()> {
-        let tally = Tally {
-            failures: self.read_control(Control::Failures)?,
-            grains: self.read_control(Control::FailedGrains)?,
-        };
-        if tally.failures == self.journal().failures().tally.failures {
-            return Ok(());
-        }
-        let statistics = self.statistics()?;
-        let mean_chunk_bytes = statistics.live_bytes / statistics.live_chunks.max(1);
-
-        let mut seen = self.journal().failures();
-        if let Some(report) = self.report_on(&seen, tally, Some(mean_chunk_bytes)) {
-            self.journal().erase(log::FAILURE);
-            seen.report =
-                seen.report.take().into_iter().chain([report]).reduce(Exhaustion::followed_by);
-        } else if let Some(report) = &mut seen.report {
-            // Threads that were running at the last look left no new record.
-            report.failures = report.failures.max(tally.failures);
-        } else {
-            return Ok(());
-        }
-        seen.tally = seen.tally.max(tally);
-        self.write_control(Control::FailuresSeen, seen.tally.failures)
-    }
-
-    fn logged_tally(&self) -> Tally {
+    pub(super) fn logged_tally(&self) -> Tally {
         let records = (0..log::TALLY_COUNT)
-            .filter_map(|doublings| self.journal().record(log::TALLIES + 2 * doublings));
+            .filter_map(|doublings| self.heap.journal().record(log::TALLIES + 2 * doublings));
         records.map(|[failures, grains]| Tally { failures, grains }).max().unwrap_or_default()
     }
 
@@ -117,23 +56,23 @@ impl Heap {
     }
 
     /// The failures since `seen`. The mean size of the live chunks is unknown after a fault.
-    fn report_on(
+    pub(super) fn report_on(
         &self,
         seen: &SeenFailures,
         tally: Tally,
         mean_chunk_bytes: Option<u64>,
     ) -> Option<Exhaustion> {
-        let [cause, first_size, block, thread] = self.journal().record(log::FAILURE)?;
+        let [cause, first_size, block, thread] = self.heap.journal().record(log::FAILURE)?;
         let cause = match FailureCause::of(cause) {
-            FailureCause::HostSilent if self.tool.is_some() => FailureCause::UnderTool,
+            FailureCause::HostSilent if self.heap.tool.is_some() => FailureCause::UnderTool,
             cause => cause,
         };
         let failures = tally.failures.saturating_sub(seen.tally.failures).max(1);
         let refused = tally.grains.saturating_sub(seen.tally.grains).saturating_mul(GRAIN_BYTES);
-        let (limit_bytes, committed_bytes) = (self.limit(), self.committed_bytes());
+        let (limit_bytes, committed_bytes) = (self.heap.limit(), self.heap.committed_bytes());
         // After a fault the driver answers nothing, so the figure from the heap's creation serves.
-        let room = self.device().facts().map(|facts| facts.free_bytes + committed_bytes);
-        let room = room.unwrap_or(self.journal().room_at_creation);
+        let room = self.heap.device().facts().map(|facts| facts.free_bytes + committed_bytes);
+        let room = room.unwrap_or(self.heap.journal().room_at_creation);
         let demand = Demand { limit_bytes, failures, refused, first_size, mean_chunk_bytes };
         Some(Exhaustion {
             failures,
@@ -143,12 +82,12 @@ impl Heap {
             cause,
             limit_bytes,
             // The heap may have given memory back since.
-            committed_bytes: (self.bytes_at_denial())
+            committed_bytes: (self.heap.bytes_at_denial())
                 .filter(|_| cause == FailureCause::DeviceFull)
                 .unwrap_or(committed_bytes),
             suggested_bytes: demand.suggestion(room).filter(|_| cause.is_cured_by_size()),
-            limit_source: self.limit_source,
-            tool: self.tool,
+            limit_source: self.heap.limit_source,
+            tool: self.heap.tool,
             attainable_bytes: limit_bytes.min(room - room / 16),
         })
     }

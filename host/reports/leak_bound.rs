@@ -2,36 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    error::{Error, LeakBoundError, LeakStage, Result},
-    heap::Heap,
-};
+use super::reporter::Reporter;
+use crate::error::{Error, LeakBoundError, LeakStage, Result};
 
 /// The live chunks and their bytes, by the size of their class. Runs of slabs have the key `None`.
 #[derive(PartialEq)]
 struct LiveSet(BTreeMap<Option<u64>, [u64; 2]>);
 
-impl Heap {
-    /// Calls `step` for `steps` steps and then for twice as many, and fails with [`Error::Leak`]
-    /// unless each one frees what it takes. No other thread may be using the heap.
-    ///
-    /// ```
-    /// let heap = warpslab::Heap::new(&warpslab::Device::cpu())?;
-    /// let outcome = heap.check_leak_bound(10, || heap.cpu_ref().map(|view| _ = view.malloc(64)));
-    /// assert!(matches!(outcome, Err(warpslab::Error::Leak(_))));
-    /// # Ok::<(), warpslab::Error>(())
-    /// ```
-    pub fn check_leak_bound<E: From<Error>>(
-        &self,
-        steps: u32,
-        mut step: impl FnMut() -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.check_leak_bound_with(steps, || Ok(()), |()| step(), Ok)
-    }
-
-    /// As [`Self::check_leak_bound`], for a workload that keeps chunks from step to step. Each of
-    /// the two runs has its own `setup` and `teardown`. Both must end their steps with the same
-    /// number of live chunks in each size class, and their teardown with what the heap held at first.
+impl Reporter<'_> {
+    /// [`Heap::check_leak_bound_with`](crate::Heap::check_leak_bound_with).
     pub fn check_leak_bound_with<State, E: From<Error>>(
         &self,
         steps: u32,
@@ -68,8 +47,8 @@ impl Heap {
 }
 
 impl LiveSet {
-    fn of(heap: &Heap) -> Result<Self> {
-        let statistics = heap.statistics()?;
+    fn of(reporter: &Reporter) -> Result<Self> {
+        let statistics = reporter.statistics()?;
         let classes = (statistics.classes.iter()).map(|class| {
             (Some(class.chunk_bytes), [class.live_chunks, class.live_chunks * class.chunk_bytes])
         });
@@ -77,8 +56,8 @@ impl LiveSet {
         Ok(Self(classes.chain([(None, runs)]).filter(|(_, [chunks, _])| *chunks != 0).collect()))
     }
 
-    fn expect(&self, heap: &Heap, stage: LeakStage) -> Result<()> {
-        let found = Self::of(heap)?;
+    fn expect(&self, reporter: &Reporter, stage: LeakStage) -> Result<()> {
+        let found = Self::of(reporter)?;
         if found == *self {
             return Ok(());
         }

@@ -10,21 +10,22 @@ use warpslab_device::internals::{
     slab::{Descriptor, Role, State},
 };
 
-use super::{
-    leases::Leases,
-    validate::{HeapWords, validate},
-};
+use super::reporter::Reporter;
 use crate::{
     driver::Stream,
     error::{Error, Result},
-    heap::Heap,
+    heap::{
+        Storage,
+        leases::Leases,
+        validate::{HeapWords, validate},
+    },
 };
 
 const WORD_BYTES: usize = size_of::<u64>();
 
 /// A heap's metadata at one moment. It is consistent only if nothing was using the heap.
 pub struct Snapshot<'heap> {
-    heap: &'heap Heap,
+    heap: &'heap Storage,
     /// What the copies go through, if not the default stream.
     stream: Option<&'heap Stream>,
     _slabs_stay: Option<RwLockReadGuard<'heap, ()>>,
@@ -35,29 +36,26 @@ pub struct Snapshot<'heap> {
     leases: Leases,
 }
 
-impl Heap {
-    /// Waits for the GPU and checks that the metadata agrees with itself: counts with bitmaps, and
-    /// every slab in exactly one place. The answer is reliable only while no other
-    /// thread is using the heap.
+impl<'heap> Reporter<'heap> {
+    /// [`Heap::validate`](crate::Heap::validate).
     pub fn validate(&self) -> Result<()> {
         let snapshot = self.snapshot()?;
         let (geometry, base) = (snapshot.geometry, snapshot.layout.base());
         validate(&Validated(&snapshot), geometry, base, Native::TABLE_BITMAP_WORDS).map(drop)
     }
 
-    /// Waits for the GPU and copies the metadata. Bitmaps in slabs are read when asked for.
-    #[doc(hidden)]
-    pub fn snapshot(&self) -> Result<Snapshot<'_>> {
-        self.device().synchronize().map_err(|error| self.explain(error))?;
-        Snapshot::take(self, None)
+    /// Waits for the GPU and copies the metadata.
+    pub fn snapshot(&self) -> Result<Snapshot<'heap>> {
+        self.heap.device().synchronize().map_err(|error| self.explain(error))?;
+        Snapshot::take(self.heap, None)
     }
 
     /// The same, but this and its later reads wait for `stream` alone.
     ///
     /// # Safety
     /// Nothing else uses the heap while the snapshot lives.
-    pub(crate) unsafe fn snapshot_on<'a>(&'a self, stream: &'a Stream) -> Result<Snapshot<'a>> {
-        Snapshot::take(self, Some(stream))
+    pub(super) unsafe fn snapshot_on<'a>(&'a self, stream: &'a Stream) -> Result<Snapshot<'a>> {
+        Snapshot::take(self.heap, Some(stream))
     }
 }
 
@@ -78,7 +76,7 @@ impl HeapWords for Validated<'_> {
 }
 
 impl<'heap> Snapshot<'heap> {
-    fn take(heap: &'heap Heap, stream: Option<&'heap Stream>) -> Result<Self> {
+    fn take(heap: &'heap Storage, stream: Option<&'heap Stream>) -> Result<Self> {
         let (geometry, layout) = (heap.geometry(), Layout(heap.handle()));
         let _slabs_stay = heap.keep_slabs();
         let mut snapshot = Self {
@@ -99,7 +97,7 @@ impl<'heap> Snapshot<'heap> {
 
     /// # Safety
     /// The words are the heap's metadata, or lie in one of its committed slabs.
-    pub(crate) unsafe fn read_words(&self, address: usize, count: usize) -> Result<Vec<u64>> {
+    pub(super) unsafe fn read_words(&self, address: usize, count: usize) -> Result<Vec<u64>> {
         // SAFETY: the caller's promise, and with a stream that of `snapshot_on`.
         unsafe {
             match self.stream {

@@ -19,7 +19,7 @@ pub struct GpuHeapRef<'heap> {
 impl Heap {
     /// As [`Self::raw_ref`], but typed, and borrowed from the heap. A CPU heap is refused.
     pub fn gpu_ref(&self) -> Result<GpuHeapRef<'_>> {
-        self.device.gpu_context("kernels cannot allocate from a heap there")?;
+        self.device().gpu_context("kernels cannot allocate from a heap there")?;
         Ok(GpuHeapRef { handle: self.raw_ref(), heap: PhantomData })
     }
 }

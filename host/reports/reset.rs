@@ -4,21 +4,17 @@ use std::{io::Write, mem, sync::atomic::AtomicU64};
 
 use warpslab_device::internals::metadata::Control;
 
-use super::{QuarantineList, check::CheckReport};
-use crate::{driver::Stream, error::Result, heap::Heap};
+use super::{check::CheckReport, reporter::Reporter};
+use crate::{driver::Stream, error::Result, heap::quarantine::QuarantineList};
 
-impl Heap {
-    /// On a checked heap, which has a `quarantine`, waits for `stream` and keeps every misuse for
+impl Reporter<'_> {
+    /// On a checked heap, waits for `stream` and keeps every misuse for
     /// the next wait to report. All copies go through that stream, so no other is waited for.
     ///
     /// # Safety
     /// Once the stream's work is done, nothing is using the heap.
-    pub(crate) unsafe fn examine_before_reset(
-        &self,
-        quarantine: Option<&QuarantineList>,
-        stream: &Stream,
-    ) -> Result<()> {
-        let Some(quarantine) = quarantine else { return Ok(()) };
+    pub unsafe fn examine_before_reset(&self, stream: &Stream) -> Result<()> {
+        let Some(quarantine) = self.heap.quarantine() else { return Ok(()) };
         if stream.is_capturing()? {
             self.warn_of_captured_reset();
             return Ok(());
@@ -36,7 +32,7 @@ impl Heap {
         let (snapshot, freed) =
             unsafe { (self.snapshot_on(stream)?, quarantine.chunks_on(stream)?) };
 
-        let mut seen = self.journal().misuses();
+        let mut seen = self.heap.journal().misuses();
         self.empty_the_log(&mut seen, snapshot.control(Control::Misuses), |total| {
             let address = snapshot.layout().control(Control::MisusesSeen).get() as u64;
             let word = [AtomicU64::new(total)];
@@ -53,14 +49,14 @@ impl Heap {
     }
 
     fn warn_of_captured_reset(&self) {
-        if !mem::replace(&mut self.journal().misuses().has_warned_of_capture, true) {
+        if !mem::replace(&mut self.heap.journal().misuses().has_warned_of_capture, true) {
             // Unlike `eprintln!`, this cannot panic when standard error is closed.
             let _ = writeln!(
                 std::io::stderr(),
                 "warpslab: {}: a reset that is captured into a graph cannot examine a checked \
                  heap, so a stray write that no free has found by then is not reported. Reset \
                  outside the graph to have it reported.",
-                self.device()
+                self.heap.device()
             );
         }
     }

@@ -7,7 +7,7 @@ use std::sync::{
 
 use warpslab_device::internals::{LAYOUT_VERSION, log};
 
-use super::{exhaustion::SeenFailures, misuse::SeenMisuses};
+use super::seen::{SeenFailures, SeenMisuses};
 use crate::{
     driver::Device,
     error::{Error, Result},
@@ -18,7 +18,7 @@ use crate::{
 pub(crate) struct Journal {
     log: SharedPage,
     /// The largest heap that the device had room for when this one was made.
-    pub(super) room_at_creation: u64,
+    pub room_at_creation: u64,
     failures: Mutex<SeenFailures>,
     misuses: Mutex<SeenMisuses>,
 }
@@ -56,22 +56,22 @@ impl Journal {
     }
 
     /// The record at `index`, if one has been written.
-    pub(super) fn record<const N: usize>(&self, index: usize) -> Option<[u64; N]> {
+    pub fn record<const N: usize>(&self, index: usize) -> Option<[u64; N]> {
         // Acquire: pairs with the fence before the device's store of the first word.
         let record = std::array::from_fn(|offset| self.log.words()[index + offset].load(Acquire));
         Some(record).filter(|record| record[0] != 0)
     }
 
     /// Relaxed: the next launch orders it before the device's next record.
-    pub(super) fn erase(&self, index: usize) {
+    pub fn erase(&self, index: usize) {
         self.log.words()[index].store(0, Relaxed);
     }
 
-    pub(super) fn misuses(&self) -> MutexGuard<'_, SeenMisuses> {
+    pub fn misuses(&self) -> MutexGuard<'_, SeenMisuses> {
         self.misuses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn failures(&self) -> MutexGuard<'_, SeenFailures> {
+    pub fn failures(&self) -> MutexGuard<'_, SeenFailures> {
         self.failures.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -27,7 +27,7 @@ impl Heap {
         constant::<u64>(module, DEFAULT_HEAP_SYMBOL)?;
         binding::adopt(self.device(), module)?;
         self.device().try_to_reserve_stack_share();
-        module.set(DEFAULT_HEAP_SYMBOL, self.handle())?;
+        module.set(DEFAULT_HEAP_SYMBOL, self.storage().handle())?;
         // The copies may still be on their way, and other streams would not wait for them.
         Stream::default_on(self.device()).synchronize()
     }

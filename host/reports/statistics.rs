@@ -9,8 +9,8 @@ use warpslab_device::internals::{
     slab::Role,
 };
 
-use super::snapshot::Snapshot;
-use crate::{error::Result, heap::Heap, units::Bytes};
+use super::{reporter::Reporter, snapshot::Snapshot};
+use crate::{error::Result, units::Bytes};
 
 /// What a heap holds and has done. It prints as one line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -84,20 +84,19 @@ pub struct RunStatistics {
     pub allocations: u64,
 }
 
-impl Heap {
-    /// Waits for the GPU and reads the counters. They are exact, unless other threads are using
-    /// the heap meanwhile. The cost is one copy of the metadata.
+impl Reporter<'_> {
+    /// [`Heap::statistics`](crate::Heap::statistics).
     pub fn statistics(&self) -> Result<Statistics> {
         let snapshot = self.snapshot()?;
         let (mut classes, mut runs) = tabulate(&snapshot);
         let run_slabs = runs.slabs;
-        for address in self.quarantined_chunks()? {
+        for address in self.heap.quarantined_chunks()? {
             count_as_freed(&snapshot, address, &mut classes, &mut runs);
         }
         let sum = |field: fn(&ClassStatistics) -> u64| {
             classes.iter().map(field).fold(0, u64::wrapping_add)
         };
-        let slab_bytes = self.slab_bytes();
+        let slab_bytes = self.heap.slab_bytes();
         // Some of these counters are signed, and dip below zero while the heap is in use.
         let bytes_of = |slabs| (snapshot.control(slabs) as i64).max(0) as u64 * slab_bytes;
 
@@ -119,9 +118,9 @@ impl Heap {
             peak_slab_bytes: bytes_of(Control::PeakSlabsInUse),
             cached_bytes: bytes_of(Control::CachedSlabs).min(unused.count() as u64 * slab_bytes),
             cache_cap_bytes: bytes_of(Control::CacheCapacity),
-            committed_bytes: self.committed_bytes(),
+            committed_bytes: self.heap.committed_bytes(),
             metadata_bytes: snapshot.geometry().metadata_bytes() as u64,
-            limit_bytes: self.limit(),
+            limit_bytes: self.heap.limit(),
             slab_bytes,
             cache_hits: snapshot.control(Control::CacheHits),
             zeroings: snapshot.control(Control::Zeroings),

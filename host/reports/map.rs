@@ -4,12 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use warpslab_device::internals::{metadata::Control, slab::Role};
 
-use crate::{
-    error::Result,
-    heap::Heap,
-    inspect::{snapshot::Snapshot, statistics::Statistics},
-    units::Bytes,
-};
+use super::{reporter::Reporter, snapshot::Snapshot, statistics::Statistics};
+use crate::{error::Result, units::Bytes};
 
 /// Lengths are in pixels.
 const MARGIN: u32 = 24;
@@ -42,9 +38,8 @@ struct Map<'a> {
     slabs: Vec<(Use, Fill)>,
 }
 
-impl Heap {
-    /// Waits for the GPU and draws the slabs by size class and fullness, as a self-contained SVG.
-    /// The title may be any text.
+impl Reporter<'_> {
+    /// [`Heap::map_svg`](crate::Heap::map_svg).
     pub fn map_svg(&self, title: &str) -> Result<String> {
         let (statistics, snapshot) = (self.statistics()?, self.snapshot()?);
         let drawn = snapshot.slabs().take(snapshot.control(Control::Extent) as usize);
