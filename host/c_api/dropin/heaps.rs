@@ -1,9 +1,6 @@
 //! The drop-in's heaps. Each lives in one context, as CUDA's own does, and ends with it.
 
 use std::{
-    collections::BTreeSet,
-    ffi::c_void,
-    mem::MaybeUninit,
     process, ptr,
     sync::{
         Arc, Mutex, MutexGuard, Once, PoisonError,
@@ -11,14 +8,11 @@ use std::{
     },
 };
 
-use warpslab_device::internals::metadata::Layout;
-
-use super::{exit, limits};
+use super::findings;
 use crate::{
-    Device, Error, Result,
+    Error,
     c_api::{
         Handle, Out,
-        binary::Binary,
         status::{Status, guarded, required},
     },
     driver::{self, context},
@@ -30,8 +24,8 @@ pub(super) struct DropinHeap {
     pub handle: Handle,
     /// The driver's number for the context, which it never uses again.
     pub context: u64,
-    device: i32,
-    is_primary: bool,
+    pub device: i32,
+    pub is_primary: bool,
     /// Whether the program has the handle. Relaxed: the exit that reads it comes after.
     pub is_handed_out: AtomicBool,
 }
@@ -44,9 +38,14 @@ static PROCESS: AtomicU32 = AtomicU32::new(0);
 /// Relaxed: the hooks ask again under the lock.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 
-fn locked() -> MutexGuard<'static, Vec<Arc<DropinHeap>>> {
+pub(super) fn locked() -> MutexGuard<'static, Vec<Arc<DropinHeap>>> {
     static HEAPS: Mutex<Vec<Arc<DropinHeap>>> = Mutex::new(Vec::new());
     HEAPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Call it before a heap is added.
+pub(super) fn note_process() {
+    PROCESS.store(process::id(), Relaxed);
 }
 
 pub(super) fn all() -> Vec<Arc<DropinHeap>> {
@@ -90,7 +89,7 @@ pub(super) fn end_early(heap: &Arc<DropinHeap>) {
 fn end(chosen: impl Fn(&DropinHeap) -> bool) -> bool {
     let ended: Vec<_> = all().into_iter().filter(|heap| chosen(heap) && remove(heap)).collect();
     for heap in &ended {
-        exit::report_before_drop(heap.context, &heap.handle.read());
+        findings::report_before_drop(heap.context, &heap.handle.read());
     }
     !ended.is_empty()
 }
@@ -98,57 +97,6 @@ fn end(chosen: impl Fn(&DropinHeap) -> bool) -> bool {
 pub(super) fn end_lost() -> bool {
     // One that is being trimmed has its context.
     end(|heap| heap.handle.try_read().is_some_and(|heap| heap.storage().context_is_lost()))
-}
-
-/// # Safety
-/// The context is alive.
-unsafe fn handle_in(context: driver::Handle, heap_size: u64) -> Result<u64> {
-    end_lost();
-    PROCESS.store(process::id(), Relaxed);
-    // SAFETY: passed on to the caller.
-    let id = unsafe { context::id_of(context) }?;
-    let mut heaps = locked();
-    if let Some(heap) = heaps.iter().find(|heap| heap.context == id) {
-        return Ok(heap.handle.raw_ref);
-    }
-    // SAFETY: the hooks end the heap before its context. Otherwise it finds the context lost.
-    let device = unsafe { Device::borrowing(context) }?;
-    let heap = limits::make_heap(&device, heap_size)?;
-    let ordinal = device.ordinal().unwrap_or(0);
-    let is_primary = device.context().is_some_and(|context| context.is_lent_primary);
-    let (raw_ref, handle) = (heap.storage().handle(), Handle::new(heap, true));
-    let (device, is_handed_out) = (ordinal as i32, AtomicBool::new(false));
-    heaps.push(Arc::new(DropinHeap { handle, context: id, device, is_primary, is_handed_out }));
-    exit::register();
-    Ok(raw_ref)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn warpslab_internal_heap_for(
-    key: *const c_void,
-    context: driver::Handle,
-    heap_size: u64,
-    handle: &mut MaybeUninit<u64>,
-) -> bool {
-    /// The binaries that have been told, since they ask again at each launch.
-    static TOLD: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
-
-    let handle = handle.write(0);
-    let status = guarded(|| {
-        // SAFETY: the binary is the caller.
-        let binary = unsafe { Binary::find(key) };
-        *handle = u64::from(binary.version) << Layout::VERSION_SHIFT;
-        // SAFETY: the hooks pass the live context of the binary's module.
-        let made = binary.check_version().and_then(|()| unsafe { handle_in(context, heap_size) });
-        *handle = made.inspect_err(|error| {
-            if TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(key.addr()) {
-                say(format_args!("{} has no heap, so malloc will give null: {error}", binary.name));
-            }
-        })?;
-        Ok(())
-    });
-    // A full card may have room at the next launch.
-    !matches!(status, Status::OutOfMemory | Status::CudaError)
 }
 
 #[unsafe(no_mangle)]

@@ -2,12 +2,16 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `findings` | the reports on a heap that ends |
 //! | `heaps` | one heap for each context |
-//! | `exit` | the reports at the end of the process |
+//! | `exit` | looking at the heaps when the process ends |
 //! | `limits` | CUDA's limits on the heap and the stack |
+//! | `creation` | making a context's heap |
 //! | `sanitizer` | leaving a program on CUDA's heap, which compute-sanitizer can check |
 
+mod creation;
 mod exit;
+mod findings;
 mod heaps;
 mod limits;
 mod sanitizer;
