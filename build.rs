@@ -1,5 +1,5 @@
 //! Puts the device code in `$OUT_DIR`, as `warpslab.ptx` (the linkable allocator), `kernels.ptx`
-//! (the host crate's own kernels, which call it) and `gather.ptx` (a module that needs no other).
+//! (the workloads of the feature `command`, which call it) and `gather.ptx` (which needs no other).
 //!
 //! `WARPSLAB_PTX` chooses where they come from:
 //!
@@ -24,15 +24,17 @@ const DEVICE_CRATE: &str = "gpu-kernels";
 const RUST_CUDA_PACKAGE: &str = "ptx-builder/rust-cuda";
 const LIBRARY: &str = "warpslab.ptx";
 
-/// Each output file, with the device crate's feature that selects its contents.
-const MODULES: [(&str, &str); 3] =
-    [(LIBRARY, "c-abi"), ("kernels.ptx", "kernels"), ("gather.ptx", "gather")];
-
 fn main() {
     if let Err(error) = write_modules() {
         eprintln!("{error}");
         std::process::exit(1);
     }
+}
+
+/// Each output file, with the device crate's feature that selects its contents.
+fn modules() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let workloads = cfg!(feature = "command").then_some(("kernels.ptx", "kernels"));
+    [(LIBRARY, "c-abi"), ("gather.ptx", "gather")].into_iter().chain(workloads)
 }
 
 fn write_modules() -> Result<()> {
@@ -53,7 +55,7 @@ fn write_modules() -> Result<()> {
 }
 
 fn compile(out_dir: &Path, compiler: fn(&[&str]) -> Result<String>) -> Result<()> {
-    for (file, feature) in MODULES {
+    for (file, feature) in modules() {
         let mut ptx = compiler(&[feature, "panic-handler"])?;
         if file == LIBRARY {
             ptx = warpslab_build::limit_library_registers(&ptx);
@@ -118,7 +120,7 @@ fn rustc_made_checked_in() -> Result<bool> {
 
 fn copy_checked_in(out_dir: &Path) -> Result<()> {
     println!("cargo::rerun-if-changed=ptx");
-    for (file, _) in MODULES {
+    for (file, _) in modules() {
         let ptx = fs::read(Path::new("ptx").join(file))
             .map_err(|error| format!("ptx/{file}: {error}"))?;
         fs::write(out_dir.join(file), ptx)?;

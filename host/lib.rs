@@ -103,6 +103,7 @@ mod gather;
 
 mod owner;
 
+#[cfg(feature = "command")]
 mod workloads;
 
 #[cfg(feature = "c-api")]
@@ -131,6 +132,7 @@ pub mod internals {
     pub use crate::heap::{leases, validate};
     pub use crate::reports::Snapshot;
     pub use crate::units::Bytes;
+    #[cfg(feature = "command")]
     pub use crate::workloads::*;
 }
 

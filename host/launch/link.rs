@@ -41,6 +41,7 @@ impl<'a> Source<'a> {
         Self { name: c"warpslab.ptx", ptx: PTX, max_registers: None, retarget: true };
 
     /// Kernels of this crate, held to [`MAX_REGISTERS`].
+    #[cfg(feature = "command")]
     pub const fn ours(name: &'a CStr, ptx: &'a str) -> Self {
         Self { name, ptx, max_registers: Some(MAX_REGISTERS), retarget: false }
     }

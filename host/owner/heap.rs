@@ -319,6 +319,7 @@ impl Heap {
         Self { storage, gatherer: Gatherer::default(), life: Arc::default() }
     }
 
+    #[cfg(any(feature = "c-api", feature = "cuda"))]
     pub(crate) fn storage(&self) -> &Storage {
         &self.storage
     }
