@@ -1,7 +1,7 @@
 //! A CUDA context, which warpslab shares with the CUDA runtime and other libraries.
 
 use std::{
-    ffi::{CStr, c_int},
+    ffi::{CStr, c_int, c_uint},
     marker::PhantomData,
     ptr,
     sync::{
@@ -20,16 +20,6 @@ use crate::{
 
 /// Volta brought the memory model that the allocator rests on; Turing is CUDA 13's oldest target.
 const OLDEST_COMPUTE_CAPABILITY: (u32, u32) = (7, 5);
-
-/// `CUdevice_attribute`.
-#[derive(Clone, Copy)]
-pub(crate) enum Attribute {
-    Multiprocessors = 16,
-    ComputeCapabilityMajor = 75,
-    ComputeCapabilityMinor = 76,
-    VirtualMemory = 102,
-    RdmaWithVirtualMemory = 110,
-}
 
 /// One reference to a primary context, or any context on loan.
 #[derive(Debug)]
@@ -53,8 +43,15 @@ unsafe impl Sync for Context {}
 
 /// Starts the driver and counts its cards.
 pub(crate) fn count_gpus() -> Result<u32> {
+    /// The runtime's `cudaErrorInsufficientDriver`, for which `cuda.h` has no name.
+    const INSUFFICIENT_DRIVER: i32 = 35;
     /// A stub library, a driver that does not match its kernel module, or no card.
-    const NO_GPU_CODES: [i32; 4] = [34, 35, 100, 803];
+    const NO_GPU_CODES: [i32; 4] = [
+        driver::CUDA_ERROR_STUB_LIBRARY,
+        INSUFFICIENT_DRIVER,
+        driver::CUDA_ERROR_NO_DEVICE,
+        driver::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH,
+    ];
 
     // SAFETY: the flags must be 0.
     unsafe { driver::cuInit(0) }.map_err(|error| match error.cuda_code() {
@@ -161,11 +158,9 @@ impl Context {
 
     /// Makes this the thread's context until the guard drops, then restores the caller's own.
     pub fn enter(&self) -> Result<Entered<'_>> {
-        const CONTEXT_IS_DESTROYED: i32 = 709;
-
         if self.is_lost() {
             let description = "because the context was destroyed or reset".into();
-            let (call, code) = ("cuCtxPushCurrent", CONTEXT_IS_DESTROYED);
+            let (call, code) = ("cuCtxPushCurrent", driver::CUDA_ERROR_CONTEXT_IS_DESTROYED);
             return Err(CudaError { call, code, description }.into());
         }
         // SAFETY: the handle is retained, or its lender keeps it alive.
@@ -175,21 +170,20 @@ impl Context {
 
     /// Waits for the work queued so far, but only for a while. It ends any capture in the context.
     pub fn is_busy_after(&self, patience: Duration) -> bool {
-        const DISABLE_TIMING: u32 = 2;
-        const NOT_READY: i32 = 600;
-
         let (deadline, mut event) = (Instant::now() + patience, ptr::null_mut());
         let Ok(_entered) = self.enter() else { return false };
         // SAFETY: the context is alive, and the event is this call's own.
         unsafe {
-            if driver::cuEventCreate(&mut event, DISABLE_TIMING).is_err() {
+            if driver::cuEventCreate(&mut event, driver::CU_EVENT_DISABLE_TIMING).is_err() {
                 return false;
             }
             // A driver older than CUDA 12.5 can mark only the default stream and those that it waits for.
             let _ = driver::cuCtxRecordEvent(self.handle, event)
                 .or_else(|_| driver::cuEventRecord(event, ptr::null_mut()));
-            let is_busy =
-                || driver::cuEventQuery(event).is_err_and(|e| e.cuda_code() == Some(NOT_READY));
+            let is_busy = || {
+                driver::cuEventQuery(event)
+                    .is_err_and(|e| e.cuda_code() == Some(driver::CUDA_ERROR_NOT_READY))
+            };
             while is_busy() && Instant::now() < deadline {
                 thread::sleep(Duration::from_millis(1));
             }
@@ -199,10 +193,10 @@ impl Context {
         }
     }
 
-    pub fn attribute(&self, attribute: Attribute) -> Result<u32> {
+    pub fn attribute(&self, attribute: c_uint) -> Result<u32> {
         let mut value = 0;
         // SAFETY: writes one integer.
-        unsafe { driver::cuDeviceGetAttribute(&mut value, attribute as u32, self.device) }?;
+        unsafe { driver::cuDeviceGetAttribute(&mut value, attribute, self.device) }?;
         Ok(value as u32)
     }
 
@@ -216,8 +210,8 @@ impl Context {
 
     fn compute_capability(&self) -> Result<(u32, u32)> {
         Ok((
-            self.attribute(Attribute::ComputeCapabilityMajor)?,
-            self.attribute(Attribute::ComputeCapabilityMinor)?,
+            self.attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            self.attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         ))
     }
 
@@ -234,7 +228,7 @@ impl Context {
             name: self.name()?,
             compute_capability: Some(self.compute_capability()?),
             driver_version: Some((version / 1000, version % 1000 / 10)),
-            multiprocessors: self.attribute(Attribute::Multiprocessors)?,
+            multiprocessors: self.attribute(driver::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             total_bytes: total as u64,
             free_bytes: free as u64,
         })

@@ -109,17 +109,20 @@ impl Device {
     /// Whether kernels can use both ends of a range that is not empty. On the CPU that is unknown,
     /// and taken to be so.
     pub(crate) fn reaches(&self, address: u64, bytes: u64) -> Result<bool> {
-        const DEVICE_POINTER: u32 = 3;
-        const INVALID_VALUE: i32 = 1;
-
         let Some(_entered) = self.enter()? else { return Ok(true) };
         for end in [address, address.saturating_add(bytes - 1)] {
             let mut mapped = 0u64;
             // SAFETY: writes one address.
             match unsafe {
-                driver::cuPointerGetAttribute((&raw mut mapped).cast(), DEVICE_POINTER, end)
+                driver::cuPointerGetAttribute(
+                    (&raw mut mapped).cast(),
+                    driver::CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                    end,
+                )
             } {
-                Err(error) if error.cuda_code() == Some(INVALID_VALUE) => return Ok(false),
+                Err(error) if error.cuda_code() == Some(driver::CUDA_ERROR_INVALID_VALUE) => {
+                    return Ok(false);
+                }
                 result => result?,
             }
         }

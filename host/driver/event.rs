@@ -23,13 +23,11 @@ unsafe impl Sync for Event {}
 impl Event {
     /// The end of the work queued so far.
     pub fn after(stream: &Stream) -> Result<Self> {
-        const NO_TIMING: u32 = 2;
-
         let mut event = Self { device: stream.device().clone(), handle: ptr::null_mut() };
         if let Some(_entered) = stream.device().enter()? {
             // SAFETY: the first call writes one handle, and the stream is alive.
             unsafe {
-                driver::cuEventCreate(&mut event.handle, NO_TIMING)?;
+                driver::cuEventCreate(&mut event.handle, driver::CU_EVENT_DISABLE_TIMING)?;
                 driver::cuEventRecord(event.handle, stream.as_raw())?;
             }
         }

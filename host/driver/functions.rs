@@ -3,8 +3,10 @@
 //! Each is looked up in `libcuda.so.1` at its first call, so a program starts on a machine with no
 //! driver, and an old driver fails only the calls that it lacks.
 //!
-//! With the `cuda` feature too: `cust` declares results as an enum of CUDA 11.4's codes, and a newer
-//! code in that enum would be undefined behaviour.
+//! The declarations are our own, and `header_check` compares them with `cuda.h`. The crates that have
+//! them do not suit. `cudarc` needs a CUDA version chosen at build time, by a feature that we would
+//! impose on users who have it too, and panics at a missing function. `cust` links the driver. Both
+//! declare results as an enum, in which the code of a newer driver would be undefined behaviour.
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
@@ -16,74 +18,18 @@ use std::{
 
 use libloading::Library;
 
-use super::fault_notes;
+use super::{
+    constants::{
+        CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_LAUNCH_FAILED,
+    },
+    fault_notes,
+    types::{Access, AllocationProperties, Callback, Copy2d, Handle, PoolProperties},
+};
 use crate::error::{CudaError, Error, Result};
 
-/// A context, stream, event, module, function or link state.
-pub(crate) type Handle = *mut c_void;
-
-/// `CUhostFn`.
-pub(crate) type Callback = unsafe extern "C" fn(data: *mut c_void);
-
-pub(crate) const NOT_FOUND: i32 = 500;
-const ILLEGAL_ADDRESS: i32 = 700;
-/// That, an illegal instruction, and an unspecified failure. A trap gives one of the last two.
-const KERNEL_FAULTS: [i32; 3] = [ILLEGAL_ADDRESS, 715, 719];
-
-/// `CUmemLocation`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Location {
-    pub kind: c_uint,
-    pub id: c_int,
-}
-
-/// `CUmemAllocationProp`.
-#[repr(C)]
-pub(crate) struct AllocationProperties {
-    pub kind: c_uint,
-    pub handle_types: c_uint,
-    pub location: Location,
-    pub win32_metadata: *mut c_void,
-    pub flags: u64,
-}
-
-/// `CUmemPoolProps`.
-#[repr(C)]
-pub(crate) struct PoolProperties {
-    pub kind: c_uint,
-    pub handle_types: c_uint,
-    pub location: Location,
-    pub defaults: [u64; 9],
-}
-
-/// `CUDA_MEMCPY2D`.
-#[repr(C)]
-pub(crate) struct Copy2d {
-    pub from: Rows,
-    pub to: Rows,
-    pub width_bytes: usize,
-    pub height: usize,
-}
-
-/// One side of a [`Copy2d`].
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct Rows {
-    pub x_and_y: [usize; 2],
-    pub memory_type: c_uint,
-    pub host_address: usize,
-    pub device_address: u64,
-    pub array: usize,
-    pub pitch: usize,
-}
-
-/// `CUmemAccessDesc`.
-#[repr(C)]
-pub(crate) struct Access {
-    pub location: Location,
-    pub flags: c_uint,
-}
+/// A trap gives one of the last two.
+const KERNEL_FAULTS: [i32; 3] =
+    [CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_LAUNCH_FAILED];
 
 /// The address of a function of the driver.
 pub(crate) fn look_up(name: &str) -> Result<*const c_void, String> {
@@ -99,10 +45,16 @@ pub(crate) fn look_up(name: &str) -> Result<*const c_void, String> {
 }
 
 macro_rules! driver_functions {
-    ($(fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    ($(fn $name:ident($($argument:ident: $type:ty),*);)*) => {
+        #[cfg(test)]
+        pub(super) const ALL_FUNCTIONS: &[(&str, &[&str])] =
+            &[$((stringify!($name), &[$(stringify!($type)),*])),*];
+        $(driver_functions!(@one $name($($argument: $type),*));)*
+    };
+    (@one $name:ident($($argument:ident: $type:ty),*)) => {
         /// # Safety
         /// The driver's own rules for this function.
-        #[allow(dead_code)]
+        #[cfg_attr(not(feature = "c-api"), allow(dead_code))]
         pub(crate) unsafe fn $name($($argument: $type),*) -> Result<()> {
             type Signature = unsafe extern "C" fn($($type),*) -> c_int;
             static FUNCTION: OnceLock<Result<Signature, String>> = OnceLock::new();
@@ -117,7 +69,7 @@ macro_rules! driver_functions {
                 code => Err(describe(stringify!($name), code).into()),
             }
         }
-    )*};
+    };
 }
 
 driver_functions! {
@@ -181,7 +133,9 @@ driver_functions! {
     fn cuLinkComplete(state: Handle, cubin: *mut *const u8, bytes: *mut usize);
     fn cuLinkDestroy(state: Handle);
     fn cuModuleLoadData(module: *mut Handle, image: *const c_void);
-    fn cuModuleLoadDataEx(module: *mut Handle, image: *const c_void, count: c_uint, options: *mut u32, values: *mut usize);
+    fn cuModuleLoadDataEx(
+        module: *mut Handle, image: *const c_void,
+        count: c_uint, options: *mut c_uint, values: *mut usize);
     fn cuModuleUnload(module: Handle);
     fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
     fn cuModuleGetGlobal_v2(
@@ -224,7 +178,7 @@ fn describe(call: &'static str, code: c_int) -> CudaError {
     if KERNEL_FAULTS.contains(&code) {
         let panics = fault_notes::panics();
         description.extend(panics.iter().flat_map(|panic| ["\n", panic]));
-        if code == ILLEGAL_ADDRESS && fault_notes::stack_was_estimated() {
+        if code == CUDA_ERROR_ILLEGAL_ADDRESS && fault_notes::stack_was_estimated() {
             description += "\nIf the kernel recurses deeply, its stack may have overflowed: \
                             `Device::reserve_stack` gives it more.";
         }

@@ -6,7 +6,6 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::c_uint,
     sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak},
 };
 
@@ -21,8 +20,6 @@ use crate::{
 const DEFAULT_BYTES: usize = 1024;
 /// `WARPSLAB_STACK_BYTES` of `warpslab.h`.
 const SHARE_BYTES: usize = 1280;
-
-const STACK_SIZE: c_uint = 0;
 
 struct State {
     /// The limits that we have set, in any context. One that comes back, as when a library restores
@@ -132,8 +129,8 @@ pub(crate) fn reserve(context: &Context, frame_bytes: usize) -> Result<()> {
 }
 
 fn name_the_cure(error: Error, bytes: usize) -> Error {
-    /// An invalid value, and no memory.
-    const TOO_LARGE: [i32; 2] = [1, 2];
+    const TOO_LARGE: [i32; 2] =
+        [driver::CUDA_ERROR_INVALID_VALUE, driver::CUDA_ERROR_OUT_OF_MEMORY];
 
     let Error::Cuda(mut cause) = error else { return error };
     if TOO_LARGE.contains(&cause.code) {
@@ -176,13 +173,13 @@ pub(crate) fn was_ever_shared() -> bool {
 fn current_limit() -> Result<usize> {
     let mut bytes = 0;
     // SAFETY: writes one integer.
-    unsafe { driver::cuCtxGetLimit(&mut bytes, STACK_SIZE) }?;
+    unsafe { driver::cuCtxGetLimit(&mut bytes, driver::CU_LIMIT_STACK_SIZE) }?;
     Ok(bytes)
 }
 
 fn set_with_share(bytes: usize) -> Result<()> {
     // SAFETY: takes no pointers.
-    capture::relaxed(|| unsafe { driver::cuCtxSetLimit(STACK_SIZE, bytes) })?;
+    capture::relaxed(|| unsafe { driver::cuCtxSetLimit(driver::CU_LIMIT_STACK_SIZE, bytes) })?;
     // The driver rounds it up.
     let rounded = current_limit()?;
     state().limits_with_share.insert(rounded);

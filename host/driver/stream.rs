@@ -27,12 +27,10 @@ unsafe impl Sync for Stream {}
 impl Stream {
     /// A new stream that runs beside all others, the default one included.
     pub fn new(device: &Device) -> Result<Self> {
-        const NON_BLOCKING: u32 = 1;
-
         let mut stream = Self::default_on(device);
         if let Some(_entered) = device.enter()? {
             // SAFETY: writes one handle.
-            unsafe { driver::cuStreamCreate(&mut stream.handle, NON_BLOCKING) }?;
+            unsafe { driver::cuStreamCreate(&mut stream.handle, driver::CU_STREAM_NON_BLOCKING) }?;
             stream.owned = true;
         }
         Ok(stream)

@@ -19,10 +19,6 @@ const MAX_REGISTERS: usize = 64;
 /// The first driver that reads `.local_maxnreg`, by which the allocator limits its own registers.
 const DRIVER_WITH_LOCAL_LIMITS: (u32, u32) = (12, 9);
 
-const OPTION_MAX_REGISTERS: u32 = 0;
-const OPTION_ERROR_LOG: u32 = 5;
-const OPTION_ERROR_LOG_BYTES: u32 = 6;
-const INPUT_PTX: u32 = 1;
 const LOG_BYTES: usize = 64 << 10;
 
 /// One PTX file for the linker.
@@ -97,7 +93,7 @@ fn terminated(ptx: &str) -> Result<CString> {
 /// Gives `compile` the options that collect the compiler's errors, and adds those to its failure.
 fn with_log<T>(compile: impl FnOnce(&mut [u32; 2], &mut [usize; 2]) -> Result<T>) -> Result<T> {
     let mut log = vec![0u8; LOG_BYTES];
-    let mut options = [OPTION_ERROR_LOG, OPTION_ERROR_LOG_BYTES];
+    let mut options = [driver::CU_JIT_ERROR_LOG_BUFFER, driver::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().expose_provenance(), LOG_BYTES - 1];
     compile(&mut options, &mut values).map_err(|error| match error {
         Error::Cuda(cause) => {
@@ -126,12 +122,12 @@ unsafe fn add_and_complete<'a>(
         let raised = newest.filter(|_| source.retarget).and_then(|header| header.raise(ptx));
         let text = terminated(raised.as_deref().unwrap_or(ptx))?;
         let text = text.as_bytes_with_nul();
-        let (mut option, mut value) = (OPTION_MAX_REGISTERS, limit.unwrap_or(0));
+        let (mut option, mut value) = (driver::CU_JIT_MAX_REGISTERS, limit.unwrap_or(0));
         // SAFETY: the text is terminated, and the driver reads at most one option.
         unsafe {
             driver::cuLinkAddData_v2(
                 state,
-                INPUT_PTX,
+                driver::CU_JIT_INPUT_PTX,
                 text.as_ptr().cast(),
                 text.len(),
                 source.name.as_ptr(),

@@ -100,8 +100,6 @@ impl Module {
         ptx: &str,
         machine_code: &[&[u8]],
     ) -> Result<Self> {
-        const NO_BINARY_FOR_GPU: i32 = 209;
-
         version::check_ptx(ptx)?;
         for code in machine_code {
             // `include_bytes!` does not align the file's headers.
@@ -112,7 +110,7 @@ impl Module {
             // SAFETY: the caller vouches for the image.
             let load = || unsafe { load_image(device, bytemuck::cast_slice(&aligned)) };
             match Self::loaded_by(device, Stack::Sized, load) {
-                Err(error) if error.cuda_code() == Some(NO_BINARY_FOR_GPU) => {}
+                Err(error) if error.cuda_code() == Some(driver::CUDA_ERROR_NO_BINARY_FOR_GPU) => {}
                 loaded => return loaded?.with_needs_of(ptx),
             }
         }
@@ -203,12 +201,16 @@ impl Module {
     }
 
     fn reserve_stack_for(&self, function: Handle, stack_bytes: usize) -> Result<()> {
-        const LOCAL_SIZE_BYTES: u32 = 3;
-
         let context = self.device.gpu_context("it has no modules")?;
         let (_entered, mut frame_bytes) = (context.enter()?, 0);
         // SAFETY: the function is this module's, and the call writes one integer.
-        unsafe { driver::cuFuncGetAttribute(&mut frame_bytes, LOCAL_SIZE_BYTES, function) }?;
+        unsafe {
+            driver::cuFuncGetAttribute(
+                &mut frame_bytes,
+                driver::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+                function,
+            )
+        }?;
         // For a kernel compiled whole, the driver's figure has the frames that were merged into it.
         stack::reserve_estimate(context, stack_bytes + frame_bytes as usize)
     }
@@ -264,7 +266,7 @@ impl Module {
         let terminated = CString::new(name)
             .map_err(|_| Error::InvalidArgument(format!("the name {name:?} holds a NUL byte")))?;
         find(terminated).map_err(|error| match error {
-            Error::Cuda(cause) if cause.code == driver::NOT_FOUND => {
+            Error::Cuda(cause) if cause.code == driver::CUDA_ERROR_NOT_FOUND => {
                 Error::MissingSymbol { name: name.into(), cause }
             }
             other => other,

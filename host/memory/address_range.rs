@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, ptr};
 
 use super::pages::Pages;
 use crate::{
-    driver::{
-        self, Access, AllocationProperties, Device, Location,
-        context::{Attribute, Context},
-    },
+    driver::{self, Access, AllocationProperties, Device, Location, context::Context},
     error::Result,
 };
 
@@ -28,9 +25,11 @@ pub(crate) struct AddressRange {
 
 impl AddressRange {
     pub fn is_supported(device: &Device) -> Result<bool> {
-        device
-            .context()
-            .map_or(Ok(true), |context| Ok(context.attribute(Attribute::VirtualMemory)? != 0))
+        device.context().map_or(Ok(true), |context| {
+            Ok(context
+                .attribute(driver::CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)?
+                != 0)
+        })
     }
 
     /// Reserves at least `bytes`, aligned to the granularity and to `alignment`, a power of two.
@@ -157,28 +156,29 @@ impl Drop for AddressRange {
 }
 
 fn properties(context: &Context) -> AllocationProperties {
-    const PINNED: u32 = 1;
-    const ON_DEVICE: u32 = 1;
-    /// The second byte of `allocFlags`.
-    const RDMA_CAPABLE: u64 = 1 << 8;
-
-    let has_rdma = context.attribute(Attribute::RdmaWithVirtualMemory).is_ok_and(|has| has != 0);
+    let has_rdma = context
+        .attribute(driver::CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED)
+        .is_ok_and(|has| has != 0);
     AllocationProperties {
-        kind: PINNED,
+        kind: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
         handle_types: 0,
-        location: Location { kind: ON_DEVICE, id: context.device },
+        location: Location { kind: driver::CU_MEM_LOCATION_TYPE_DEVICE, id: context.device },
         win32_metadata: ptr::null_mut(),
-        flags: if has_rdma { RDMA_CAPABLE } else { 0 },
+        flags: if has_rdma { AllocationProperties::RDMA_CAPABLE } else { 0 },
     }
 }
 
 fn granularity(context: &Context) -> Result<u64> {
-    const MINIMUM: u32 = 0;
-
     let _entered = context.enter()?;
     let mut bytes = 0;
     // SAFETY: writes one integer.
-    unsafe { driver::cuMemGetAllocationGranularity(&mut bytes, &properties(context), MINIMUM) }?;
+    unsafe {
+        driver::cuMemGetAllocationGranularity(
+            &mut bytes,
+            &properties(context),
+            driver::CU_MEM_ALLOC_GRANULARITY_MINIMUM,
+        )
+    }?;
     Ok(USUAL_GRANULARITY.max(bytes as u64))
 }
 
@@ -202,10 +202,11 @@ unsafe fn map(context: &Context, address: u64, bytes: usize) -> Result<()> {
 /// # Safety
 /// The addresses are mapped.
 unsafe fn allow_access(context: &Context, address: u64, bytes: u64) -> Result<()> {
-    const READ_WRITE: u32 = 3;
-
     let _entered = context.enter()?;
-    let access = Access { location: properties(context).location, flags: READ_WRITE };
+    let access = Access {
+        location: properties(context).location,
+        flags: driver::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+    };
     // SAFETY: passed on to the caller.
     unsafe { driver::cuMemSetAccess(address, bytes as usize, &access, 1) }
 }

@@ -13,9 +13,6 @@ use crate::{
     error::Result,
 };
 
-const ON_HOST: u32 = 1;
-const ON_DEVICE: u32 = 2;
-
 /// Row `i` is the word `i * pitch` bytes below `top`. Copies take no multiprocessor, so they also
 /// work while a kernel fills the GPU.
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +75,12 @@ impl Column {
 
     fn device_rows(self, rows: &Range<u32>, byte: u32) -> Rows {
         let device_address = self.address(rows.end.saturating_sub(1)) + u64::from(byte);
-        Rows { memory_type: ON_DEVICE, device_address, pitch: self.pitch, ..Rows::default() }
+        Rows {
+            memory_type: driver::CU_MEMORYTYPE_DEVICE,
+            device_address,
+            pitch: self.pitch,
+            ..Rows::default()
+        }
     }
 
     /// # Safety
@@ -90,7 +92,7 @@ impl Column {
 }
 
 fn host_rows(host_address: usize, pitch: usize) -> Rows {
-    Rows { memory_type: ON_HOST, host_address, pitch, ..Rows::default() }
+    Rows { memory_type: driver::CU_MEMORYTYPE_HOST, host_address, pitch, ..Rows::default() }
 }
 
 /// # Safety

@@ -22,20 +22,25 @@ unsafe impl Sync for Pool {}
 
 impl Pool {
     pub fn new(device: &Device) -> Result<Arc<Self>> {
-        const PINNED: u32 = 1;
-        const ON_DEVICE: u32 = 1;
-        const RELEASE_THRESHOLD: u32 = 4;
-
         let mut pool = Self { device: device.clone(), handle: ptr::null_mut() };
         if let Some(context) = device.context() {
             let _entered = context.enter()?;
-            let location = Location { kind: ON_DEVICE, id: context.device };
-            let properties =
-                PoolProperties { kind: PINNED, handle_types: 0, location, defaults: [0; 9] };
+            let location =
+                Location { kind: driver::CU_MEM_LOCATION_TYPE_DEVICE, id: context.device };
+            let properties = PoolProperties {
+                kind: driver::CU_MEM_ALLOCATION_TYPE_PINNED,
+                handle_types: 0,
+                location,
+                defaults: [0; 9],
+            };
             // SAFETY: the first call writes one handle, and the second reads one word.
             unsafe {
                 driver::cuMemPoolCreate(&mut pool.handle, &properties)?;
-                driver::cuMemPoolSetAttribute(pool.handle, RELEASE_THRESHOLD, &u64::MAX)?;
+                driver::cuMemPoolSetAttribute(
+                    pool.handle,
+                    driver::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                    &u64::MAX,
+                )?;
             }
         }
         Ok(Arc::new(pool))

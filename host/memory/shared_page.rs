@@ -75,12 +75,11 @@ impl SharedPage {
     /// # Safety
     /// The pages stay mapped until it ends.
     unsafe fn register(&self) -> Result<u64> {
-        const FOR_EVERY_CONTEXT: u32 = 1;
-        const MAP_INTO_DEVICE: u32 = 2;
-
         self.pages.keep_from_children();
-        let (memory, flags) =
-            (host_pointer(self.pages.address).cast(), FOR_EVERY_CONTEXT | MAP_INTO_DEVICE);
+        let (memory, flags) = (
+            host_pointer(self.pages.address).cast(),
+            driver::CU_MEMHOSTREGISTER_PORTABLE | driver::CU_MEMHOSTREGISTER_DEVICEMAP,
+        );
         // SAFETY: passed on to the caller.
         unsafe { driver::cuMemHostRegister_v2(memory, self.pages.bytes(), flags) }?;
         self.loan_now()
@@ -104,12 +103,14 @@ impl SharedPage {
     }
 
     fn loan_now(&self) -> Result<u64> {
-        const BUFFER_ID: u32 = 7;
-
         let mut id = 0u64;
         // SAFETY: writes one integer.
         unsafe {
-            driver::cuPointerGetAttribute((&raw mut id).cast(), BUFFER_ID, self.pages.address)
+            driver::cuPointerGetAttribute(
+                (&raw mut id).cast(),
+                driver::CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                self.pages.address,
+            )
         }?;
         Ok(id)
     }

@@ -77,7 +77,7 @@ fn constant<'module, T: Pod>(
 ) -> Result<cust::module::Symbol<'module, Plain<T>>> {
     module.get_global(&CString::new(name).unwrap_or_default()).map_err(|error| {
         match from_cust("cuModuleGetGlobal", error) {
-            cause if cause.code == driver::NOT_FOUND => {
+            cause if cause.code == driver::CUDA_ERROR_NOT_FOUND => {
                 Error::MissingSymbol { name: name.into(), cause }
             }
             other => other.into(),

@@ -81,12 +81,12 @@ impl<'runner> Tape<'runner> {
 
     /// Enlarges CUDA's own heap for this tape. CUDA refuses once a kernel has used that heap.
     pub fn size_system_heap(&self) -> Result<()> {
-        const MALLOC_HEAP_SIZE: u32 = 2;
-
         let bytes = (self.threads * TAPE_BYTES * 8).max(8 << 20);
         match self.runner.device().enter()? {
             // SAFETY: takes no pointers.
-            Some(_entered) => unsafe { driver::cuCtxSetLimit(MALLOC_HEAP_SIZE, bytes as usize) },
+            Some(_entered) => unsafe {
+                driver::cuCtxSetLimit(driver::CU_LIMIT_MALLOC_HEAP_SIZE, bytes as usize)
+            },
             None => Ok(()),
         }
     }
