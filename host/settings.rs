@@ -1,8 +1,8 @@
 //! The `WARPSLAB_*` environment variables.
 
-use std::{io::Write, path::Path, sync::OnceLock, time::Duration};
+use std::{path::Path, sync::OnceLock, time::Duration};
 
-use crate::{tool::Tool, units::parse_decimal};
+use crate::{say::say, tool::Tool, units::parse_decimal};
 
 /// What the environment asks for. A builder's own settings take precedence.
 #[derive(Clone, Copy, Debug)]
@@ -60,12 +60,10 @@ pub(crate) fn read_number(variable: &str) -> Option<u64> {
     let text = std::env::var_os(variable)?;
     let number = text.to_str().and_then(parse_decimal);
     if number.is_none() {
-        // Unlike `eprintln!`, this cannot panic when standard error is closed.
-        let _ = writeln!(
-            std::io::stderr(),
-            "warpslab: warning: ignoring {variable}={text:?}: it takes decimal digits only, \
+        say(format_args!(
+            "warning: ignoring {variable}={text:?}: it takes decimal digits only, \
              with no sign or unit, for a value below 2^64 (such as 1048576)"
-        );
+        ));
     }
     number
 }

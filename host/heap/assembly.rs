@@ -26,7 +26,7 @@ const MAILBOX_WORDS: usize = 512;
 
 /// The choices that do not depend on where a heap's memory comes from.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Options {
+pub(crate) struct Policy {
     pub limit_source: LimitSource,
     pub cache_cap: Option<u64>,
     pub growth_timeout: Duration,
@@ -35,7 +35,7 @@ pub(crate) struct Options {
 }
 
 /// The memory that was found.
-pub(crate) enum Source {
+pub(crate) enum Backing {
     Growing { granules: Granules, reserved_bytes: u64, tool: Option<Tool> },
     Fixed(Option<Arc<DeviceBuffer<u8>>>),
 }
@@ -43,28 +43,27 @@ pub(crate) enum Source {
 impl Storage {
     pub fn assemble(
         device: Device,
-        options: Options,
+        policy: Policy,
         placement: Placement,
-        source: Source,
+        backing: Backing,
     ) -> Result<Self> {
         let Placement { geometry, base, limit } = placement;
-        let layout = geometry.layout(base as usize).with_checks(options.checked);
+        let layout = geometry.layout(base as usize).with_checks(policy.checked);
         let mailbox = Arc::new(SharedPage::new(&device, MAILBOX_WORDS)?);
         let journal =
-            Journal::new(&device, if matches!(source, Source::Fixed(_)) { limit } else { 0 })?;
-        let quarantine =
-            options.checked.then(|| QuarantineList::new(&device, limit)).transpose()?;
+            Journal::new(&device, if matches!(backing, Backing::Fixed(_)) { limit } else { 0 })?;
+        let quarantine = policy.checked.then(|| QuarantineList::new(&device, limit)).transpose()?;
         let settings = DeviceSettings {
             quarantine: quarantine.as_ref().map_or(0, |list| list.layout().0),
             log: journal.device_address(),
             stranger: journal.stranger_address(),
-            traps_on_failure: options.trap_on_failure,
+            traps_on_failure: policy.trap_on_failure,
             slab_count: geometry.slab_count(),
-            cache_slabs: options.cache_slabs(geometry),
+            cache_slabs: policy.cache_slabs(geometry),
             mailbox: mailbox.device_address(),
-            growth_wait_ns: match source {
-                Source::Growing { tool: None, .. } => {
-                    options.growth_timeout.as_nanos().clamp(1, u64::MAX.into()) as u64
+            growth_wait_ns: match backing {
+                Backing::Growing { tool: None, .. } => {
+                    policy.growth_timeout.as_nanos().clamp(1, u64::MAX.into()) as u64
                 }
                 _ => 0,
             },
@@ -72,8 +71,8 @@ impl Storage {
         let image = Arc::new(Image::new(&device, geometry, layout, settings)?);
         // SAFETY: nobody has the heap's handle yet.
         let upload = |stream: Stream| unsafe { image.upload_new(&stream) };
-        let (memory, tool) = match source {
-            Source::Growing { granules, reserved_bytes, tool } => {
+        let (memory, tool) = match backing {
+            Backing::Growing { granules, reserved_bytes, tool } => {
                 let growth = Growth::new(
                     &device,
                     layout,
@@ -85,7 +84,7 @@ impl Storage {
                 upload(Stream::new(&device)?)?;
                 (Memory::Growing(ServedHeap::new(growth, tool.is_none())?), tool)
             }
-            Source::Fixed(_allocation) => {
+            Backing::Fixed(_allocation) => {
                 image.format(std::iter::once(0..geometry.slab_count()));
                 // After whatever the caller has queued for its buffer there.
                 upload(Stream::default_on(&device))?;
@@ -100,7 +99,7 @@ impl Storage {
             geometry,
             layout,
             limit,
-            limit_source: options.limit_source,
+            limit_source: policy.limit_source,
             tool,
             process: process::id(),
             memory,
@@ -112,7 +111,7 @@ impl Storage {
     }
 }
 
-impl Options {
+impl Policy {
     fn cache_slabs(&self, geometry: Geometry) -> u32 {
         let all = geometry.slab_count();
         match self.cache_cap {

@@ -24,7 +24,7 @@ use super::{
     growth::{Growth, lock},
     leases::Leases,
 };
-use crate::{driver::Stream, error::Result, memory::column::Column};
+use crate::{driver::Stream, error::Result, memory::spaced_words::SpacedWords};
 
 const WORD_BYTES: usize = size_of::<u64>();
 /// A request for growth waits for no more than this many granules to be unmapped.
@@ -45,7 +45,7 @@ struct Sample {
     counters: Vec<u64>,
     states: Vec<u64>,
     /// The slots of each class, for each row and level in use.
-    slots: Vec<(Column, Vec<u64>)>,
+    slots: Vec<(SpacedWords, Vec<u64>)>,
 }
 
 impl Growth {
@@ -101,7 +101,7 @@ impl Growth {
         let words =
             (top - self.layout.header(WHOLE_SLABS, Header::Allocations).get()) / WORD_BYTES + 1;
         let slabs = 0..granules.last().map_or(0, |granule| granule.slabs.end);
-        let counters = Column { top: top as u64, pitch: WORD_BYTES };
+        let counters = SpacedWords { top: top as u64, pitch: WORD_BYTES };
         // SAFETY: both are metadata of this heap. The counters come first, so that the states are at
         // least as new as the reset and the grant that those show to be complete.
         let (counters, states) = unsafe {
@@ -115,12 +115,12 @@ impl Growth {
     }
 
     /// The slots of the first `depth` levels, where any has chunks.
-    fn read_slots(&self, stream: &Stream, depth: u32) -> Result<Vec<(Column, Vec<u64>)>> {
+    fn read_slots(&self, stream: &Stream, depth: u32) -> Result<Vec<(SpacedWords, Vec<u64>)>> {
         let (rows, mut slots) = (self.layout.slot_rows(), Vec::new());
         let top = |row, level| self.layout.slot(Class(0), row, level).get();
         for row in (0..rows).filter(|_| depth != 0) {
             let index = |level| (top(row, 0) - top(row, level)) / WORD_BYTES;
-            let column = |level| Column { top: top(row, level) as u64, pitch: WORD_BYTES };
+            let column = |level| SpacedWords { top: top(row, level) as u64, pitch: WORD_BYTES };
             // SAFETY: this is metadata of this heap.
             let words =
                 unsafe { column(0).read(stream, 0..index(depth - 1) as u32 + CLASS_COUNT) }?;
@@ -135,7 +135,7 @@ impl Growth {
     }
 
     /// What those of the leases in `slots` hold for which `counts` is true.
-    fn leases(&self, slots: &[(Column, Vec<u64>)], counts: fn(Lease) -> bool) -> Leases {
+    fn leases(&self, slots: &[(SpacedWords, Vec<u64>)], counts: fn(Lease) -> bool) -> Leases {
         let leases = slots
             .iter()
             .flat_map(|(_, words)| (0..).map(Class).zip(words.iter().copied().map(Lease)));
@@ -252,8 +252,8 @@ impl Growth {
         History { exchange: self.last_exchange(), resets }
     }
 
-    fn states(&self) -> Column {
+    fn states(&self) -> SpacedWords {
         let [top, next] = [0, 1].map(|slab| self.layout.entry(slab, Entry::State).get());
-        Column { top: top as u64, pitch: top - next }
+        SpacedWords { top: top as u64, pitch: top - next }
     }
 }

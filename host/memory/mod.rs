@@ -3,12 +3,12 @@
 pub(crate) mod address_range;
 mod arena;
 mod buffer;
-pub(crate) mod column;
 pub(crate) mod observe;
 mod pages;
 mod plan;
 pub(crate) mod pool;
 pub(crate) mod shared_page;
+pub(crate) mod spaced_words;
 
 pub use self::{
     arena::DeviceArena,

@@ -10,7 +10,7 @@ use crate::{
     error::{Error, LimitSource, Result},
     heap::{
         Storage,
-        assembly::{Options, Source},
+        assembly::{Backing, Policy},
         granules::{Granules, LARGEST_GRANULE_BYTES},
         placement::{LARGEST_LIMIT, Placement, check_limit, check_reserve},
     },
@@ -38,7 +38,7 @@ pub struct HeapBuilder {
     /// Bytes of slabs to commit at once, if the device has them.
     hoped_for: u64,
     fixed: bool,
-    options: Options,
+    policy: Policy,
 }
 
 impl Heap {
@@ -63,7 +63,7 @@ impl HeapBuilder {
             reserve: None,
             hoped_for: 0,
             fixed: settings.fixed,
-            options: Options {
+            policy: Policy {
                 limit_source: LimitSource::Environment,
                 cache_cap: settings.cache_cap_bytes,
                 growth_timeout: settings.growth_timeout.unwrap_or(DEFAULT_GROWTH_TIMEOUT),
@@ -76,7 +76,7 @@ impl HeapBuilder {
     /// The most memory that the heap may use, metadata included, from 64 KiB up. The default is
     /// `WARPSLAB_HEAP_BYTES`, or else all of the device's memory.
     pub fn limit(mut self, bytes: u64) -> Self {
-        (self.limit, self.options.limit_source) = (Some(bytes), LimitSource::Program);
+        (self.limit, self.policy.limit_source) = (Some(bytes), LimitSource::Program);
         self
     }
 
@@ -93,7 +93,7 @@ impl HeapBuilder {
         };
         self.limit =
             (bytes.next_multiple_of(slab_bytes)..).step_by(slab_bytes as usize).find(has_room);
-        self.options.limit_source = LimitSource::CudaLimit;
+        self.policy.limit_source = LimitSource::CudaLimit;
         self
     }
 
@@ -122,28 +122,28 @@ impl HeapBuilder {
     /// How many bytes of empty slabs the cache may hold, where 0 means all. The default is
     /// `WARPSLAB_CACHE_CAP_BYTES`, or else 64 MiB or an eighth of the heap, whichever is less.
     pub fn cache_cap(mut self, bytes: u64) -> Self {
-        self.options.cache_cap = Some(bytes);
+        self.policy.cache_cap = Some(bytes);
         self
     }
 
     /// How long a kernel waits for the host to grow the heap before it gets null. The default is
     /// `WARPSLAB_GROWTH_TIMEOUT_MS`, or else ten seconds.
     pub fn growth_timeout(mut self, timeout: Duration) -> Self {
-        self.options.growth_timeout = timeout;
+        self.policy.growth_timeout = timeout;
         self
     }
 
     /// Whether a request that fails ends its kernel instead of giving null, for code that never
     /// checks. A CPU thread panics. The default is `WARPSLAB_TRAP_ON_FAILURE`, or else no.
     pub fn trap_on_failure(mut self, trap: bool) -> Self {
-        self.options.trap_on_failure = trap;
+        self.policy.trap_on_failure = trap;
         self
     }
 
     /// Whether the heap catches wrong frees and writes, and poisons new chunks, at a cost in speed
     /// and memory. Kernels need no change. The default is `WARPSLAB_CHECKED`, or else no.
     pub fn checked(mut self, checked: bool) -> Self {
-        self.options.checked = checked;
+        self.policy.checked = checked;
         self
     }
 
@@ -201,16 +201,16 @@ impl HeapBuilder {
             let default = (facts.free_bytes / 4).min(MOST_BYTES_UNDER_A_TOOL);
             granules.commit_total(Settings::get().reserve_bytes.unwrap_or(default))?;
         }
-        self.assemble(placement, Source::Growing { granules, reserved_bytes, tool })
+        self.assemble(placement, Backing::Growing { granules, reserved_bytes, tool })
     }
 
     /// Builds a fixed heap in `bytes` bytes of an arena, which the heap keeps alive.
     pub fn build_in(mut self, arena: &DeviceArena, bytes: u64) -> Result<Heap> {
         self.device.expect_same(arena.device(), "the heap and the arena")?;
         check_limit(bytes)?;
-        self.options.limit_source = LimitSource::Program;
+        self.policy.limit_source = LimitSource::Program;
         let placement = Placement::within(arena.alloc(bytes)?, bytes)?;
-        self.assemble(placement, Source::Fixed(Some(arena.share())))
+        self.assemble(placement, Backing::Fixed(Some(arena.share())))
     }
 
     /// Builds a fixed heap in the caller's memory, at any alignment and of any length.
@@ -223,8 +223,8 @@ impl HeapBuilder {
             let message = format!("no memory lies at {address:#x} for {bytes} bytes");
             return Err(Error::InvalidArgument(message));
         }
-        self.options.limit_source = LimitSource::Program;
-        self.assemble(Placement::within(address, bytes)?, Source::Fixed(None))
+        self.policy.limit_source = LimitSource::Program;
+        self.assemble(Placement::within(address, bytes)?, Backing::Fixed(None))
     }
 
     /// Builds a fixed heap in a buffer of `cust`, which the heap takes over and frees.
@@ -240,13 +240,13 @@ impl HeapBuilder {
         std::mem::forget(buffer);
         // SAFETY: `cust` got the memory from the driver, and no longer owns it.
         let buffer = unsafe { DeviceBuffer::adopt(&self.device, address, bytes) };
-        self.options.limit_source = LimitSource::Program;
+        self.policy.limit_source = LimitSource::Program;
         self.fill(buffer)
     }
 
     fn fill(self, buffer: DeviceBuffer<u8>) -> Result<Heap> {
         let placement = Placement::within(buffer.address(), buffer.bytes())?;
-        self.assemble(placement, Source::Fixed(Some(Arc::new(buffer))))
+        self.assemble(placement, Backing::Fixed(Some(Arc::new(buffer))))
     }
 
     /// Builds a fixed heap of exactly these slabs, for tests.
@@ -261,10 +261,10 @@ impl HeapBuilder {
             base: metadata_end.next_multiple_of(alignment as u64),
             limit: bytes as u64,
         };
-        self.assemble(placement, Source::Fixed(Some(Arc::new(buffer))))
+        self.assemble(placement, Backing::Fixed(Some(Arc::new(buffer))))
     }
 
-    fn assemble(self, placement: Placement, source: Source) -> Result<Heap> {
-        Storage::assemble(self.device, self.options, placement, source).map(Heap::owning)
+    fn assemble(self, placement: Placement, backing: Backing) -> Result<Heap> {
+        Storage::assemble(self.device, self.policy, placement, backing).map(Heap::owning)
     }
 }

@@ -1,11 +1,11 @@
 //! Saving the evidence of misuse that a reset would wipe.
 
-use std::{io::Write, mem, sync::atomic::AtomicU64};
+use std::{mem, sync::atomic::AtomicU64};
 
 use warpslab_device::internals::metadata::Control;
 
 use super::{check::CheckReport, reporter::Reporter};
-use crate::{driver::Stream, error::Result, heap::quarantine::QuarantineList};
+use crate::{driver::Stream, error::Result, heap::quarantine::QuarantineList, say::say};
 
 impl Reporter<'_> {
     /// On a checked heap, waits for `stream` and keeps every misuse for
@@ -50,14 +50,12 @@ impl Reporter<'_> {
 
     fn warn_of_captured_reset(&self) {
         if !mem::replace(&mut self.heap.journal().misuses().has_warned_of_capture, true) {
-            // Unlike `eprintln!`, this cannot panic when standard error is closed.
-            let _ = writeln!(
-                std::io::stderr(),
-                "warpslab: {}: a reset that is captured into a graph cannot examine a checked \
+            say(format_args!(
+                "{}: a reset that is captured into a graph cannot examine a checked \
                  heap, so a stray write that no free has found by then is not reported. Reset \
                  outside the graph to have it reported.",
                 self.heap.device()
-            );
+            ));
         }
     }
 }

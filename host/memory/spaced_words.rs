@@ -16,12 +16,12 @@ use crate::{
 /// Row `i` is the word `i * pitch` bytes below `top`. Copies take no multiprocessor, so they also
 /// work while a kernel fills the GPU.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Column {
+pub(crate) struct SpacedWords {
     pub top: u64,
     pub pitch: usize,
 }
 
-impl Column {
+impl SpacedWords {
     /// Each word is read whole, though not all at one moment.
     ///
     /// # Safety
