@@ -151,24 +151,21 @@ impl<'heap> Upkeep<'heap> {
         if self.heap.growth().is_some() {
             return Err(Error::InvalidArgument("only a fixed heap can forget its bitmaps".into()));
         }
-        self.heap.device.synchronize()?;
-        let slabs = 0..self.heap.geometry.slab_count();
+        let Storage { device, geometry, image, .. } = self.heap;
+        device.synchronize()?;
+        let slabs = 0..geometry.slab_count();
         // SAFETY: the GPU is idle, and the caller keeps other threads away.
         let edited = unsafe {
-            self.heap.image.download(&self.heap.device).and_then(|()| {
+            image.download(device).and_then(|()| {
                 // Relaxed: this thread alone uses the image.
                 slabs.clone().for_each(|slab| {
-                    _ = self
-                        .heap
-                        .image
-                        .entry(slab, Entry::State)
-                        .fetch_and(!State::LAST_CLASS, Relaxed)
+                    _ = image.entry(slab, Entry::State).fetch_and(!State::LAST_CLASS, Relaxed)
                 });
-                self.heap.image.upload(&self.heap.device)
+                image.upload(device)
             })
         };
         // A reset expects a fixed heap's image to be that of an empty heap.
-        self.heap.image.format([slabs]);
+        image.format([slabs]);
         edited
     }
 

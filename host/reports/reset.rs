@@ -8,8 +8,8 @@ use super::{check::CheckReport, reporter::Reporter};
 use crate::{driver::Stream, error::Result, heap::quarantine::QuarantineList, say::say};
 
 impl Reporter<'_> {
-    /// On a checked heap, waits for `stream` and keeps every misuse for
-    /// the next wait to report. All copies go through that stream, so no other is waited for.
+    /// On a checked heap, waits for `stream` and keeps every misuse for the next wait to report.
+    /// All copies go through that stream, so no other is waited for.
     ///
     /// # Safety
     /// Once the stream's work is done, nothing is using the heap.
