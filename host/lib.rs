@@ -141,5 +141,5 @@ pub mod internals {
 mod heap_page {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/diagnostics.md")]
-mod diagnostics_page {}
+#[doc = include_str!("../docs/debugging.md")]
+mod debugging_page {}

@@ -1,9 +1,9 @@
-# The files that docs/rust.md tells a user to write compile, and their kernel assembles.
+# The files that docs/start-rust.md tells a user to write compile, and their kernel assembles.
 need_rust_src
 need_cuda
 mkdir -p "$SCRATCH"/{src,kernels/src}
 # A code block whose first line is a comment with a file's name is that file.
-sed -E "s#\"(\.\./)+warpslab#\"$ROOT#" docs/rust.md | awk -v project="$SCRATCH" '
+sed -E "s#\"(\.\./)+warpslab#\"$ROOT#" docs/start-rust.md | awk -v project="$SCRATCH" '
     /^```/ { file = ""; opens = /```[a-z]/; next }
     opens && /^(#|\/\/) [A-Za-z\/]+\.(rs|toml)$/ { file = project "/" $2 }
     { opens = 0 }

@@ -57,7 +57,7 @@ wait_for_checks
 for tool in debugger sanitizer plain; do
     for program in algorithms structures modules; do check same $tool $program; done
 done
-# Without the reset, `structures` meets the crash in the tool that docs/tools.md describes.
+# Without the reset, `structures` meets the crash in the tool that docs/debugging.md describes.
 for program in algorithms modules; do check same checked $program; done
 for tool in sanitizer checked; do check same $tool structures reset; done
 for case in $life_cycle; do check same plain life_cycle "$case"; done
