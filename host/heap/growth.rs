@@ -26,7 +26,7 @@ const SMALLEST_STEP_BYTES: u64 = 16 << 20;
 const SLABS_PER_SLOT: u64 = 2;
 /// Past this it grows by this, or by a thirty-second.
 const DOUBLING_ENDS_BYTES: u64 = 64 << 20;
-/// Past this it grows by a quarter, since the search before each step takes ever longer.
+/// Past this it grows by an eighth, since a search before a step takes ever longer.
 const LARGE_HEAP_BYTES: u64 = 3 << 30;
 /// A step is cut short after this, so that kernels hear from the host well within their timeout.
 const LONGEST_STEP: Duration = Duration::from_millis(50);
@@ -260,7 +260,7 @@ impl Growth {
         let for_slots =
             (SLABS_PER_SLOT * u64::from(self.layout.slot_rows())) << self.layout.slab_shift();
         let doubling = committed.clamp(SMALLEST_STEP_BYTES, DOUBLING_ENDS_BYTES);
-        let share = if committed > LARGE_HEAP_BYTES { committed / 4 } else { committed / 32 };
+        let share = if committed > LARGE_HEAP_BYTES { committed / 8 } else { committed / 32 };
         let step = doubling.max(share).max(for_slots);
         granules.commit_for(needed, step, self.room(), deadline)
     }

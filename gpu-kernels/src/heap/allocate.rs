@@ -68,6 +68,12 @@ impl<P: Platform> RawHeap<P> {
         // A turn fails a lane only if other groups took the chunks, or its fetcher was too slow.
         while group.ballot(waits(ticket)) != 0 {
             slot.bound_waiting(ticket);
+            if ticket.is_dry()
+                && !ticket.elects_fetcher()
+                && (Self { metadata: slot.metadata }).is_exhausted(slot.class())
+            {
+                ticket = Outcome::REFUSAL;
+            }
             let must_act = ticket.has_chunks() | ticket.elects_fetcher() | ticket.is_dry();
             if group.ballot(waits(ticket) & must_act) != 0 {
                 ticket = Self::act_on(group, slot, ticket);

@@ -259,7 +259,7 @@ impl<P: Platform> Metadata<P> {
     }
 
     #[inline(always)]
-    fn seed(self) -> Seed {
+    pub(super) fn seed(self) -> Seed {
         Seed::new(P::entropy())
     }
 }

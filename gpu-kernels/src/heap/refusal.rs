@@ -109,7 +109,7 @@ impl<P: Platform> RawHeap<P> {
             let settled = is_drained && !lack.in_transit && !progress.adding();
             // Room in transit gets a few turns to arrive before the heap grows instead.
             let patient =
-                if progress.adding() { P::REFUSAL_PATIENCE / 2 } else { P::REFUSAL_PATIENCE / 64 };
+                if progress.adding() { P::REFUSAL_PATIENCE / 2 } else { P::REFUSAL_PATIENCE / 16 };
             // The drain, or the host's closing of slabs, may have given a lower place to grow from.
             witness &= lack.start >= asked_from;
             if !witness && (settled || attempt >= patient) {
@@ -124,7 +124,7 @@ impl<P: Platform> RawHeap<P> {
                 break None;
             }
             witness &= self.metadata.growth_progress().exchange() == progress.exchange();
-            P::pause(attempt);
+            P::pause(if progress.adding() { ADDING_PAUSE.max(attempt) } else { attempt });
             attempt += 1;
         };
         if keeps_gate {
@@ -148,6 +148,17 @@ impl<P: Platform> RawHeap<P> {
             return false;
         }
         refusal & MAY_GROW == 0 || !self.grow_after_refusal(class, refusal)
+    }
+
+    /// Whether a refusal of `class` stands that no growth could change.
+    #[inline(always)]
+    pub(super) fn is_exhausted(self, class: Class) -> bool {
+        // Relaxed: as in `refusal_stands`. Most callers stop at the first test, and need no fence.
+        let refusal = self.metadata.header(class, Header::Refusal).load(Relaxed);
+        refusal & LOW_FIELD == 1 && {
+            P::acquire_fence();
+            self.metadata.epoch().read() == refusal & !LOW_FIELD
+        }
     }
 
     /// Whether the heap has grown since a refusal that rests on the host's answer.

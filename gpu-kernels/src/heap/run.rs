@@ -80,7 +80,7 @@ impl<P: Platform> RawHeap<P> {
         let pool = self.metadata.pool();
         if is_short
             && pool.len() >= slabs
-            && let Some(held) = pool.take_run(slabs).or_else(|| pool.take_lowest(slabs, step))
+            && let Some(held) = pool.take_run(slabs, self.metadata.seed())
             && let Some(first) = self.join_run(held)
         {
             return Some(first);

@@ -13,6 +13,9 @@ use crate::layout::slab::{Role, State};
 use crate::layout::slot::Lease;
 use crate::platform::Platform;
 
+/// This share of the slabs is not worth a search of the table before the heap grows.
+const NEGLIGIBLE_SHARE: u32 = 32;
+
 impl<P: Platform> RawHeap<P> {
     /// Reserves up to `wanted` chunks wherever there is room, or refuses them, or grows the heap and
     /// has the caller draw again. With fewer than `pool_wanted` in its pool, it grows although
@@ -33,16 +36,23 @@ impl<P: Platform> RawHeap<P> {
         if progress.adding() || self.metadata.pool().len() >= pool_wanted {
             return true;
         }
-        // Relaxed: a hint that spares the search for a gap.
-        let in_use = self.metadata.control(Control::SlabsInUse).load(Relaxed) as u32;
-        let committed = in_use.wrapping_add(self.metadata.pool().len() + self.metadata.cached());
-        let searched = if committed.wrapping_add(extent / 4) < extent { extent } else { 0 };
+        let searched = if self.uncounted_slabs(extent) > extent / 4 { extent } else { 0 };
         let gap = (0..searched).find(|&slab| self.metadata.slab(slab).observe(0).needs_grant());
         let start = gap.unwrap_or(extent);
         // Well past what is wanted, so that the next burst need not wait too.
         let slabs =
             (2 * pool_wanted).min(self.metadata.constant(Control::SlabCount) as u32 - start);
         slabs != 0 && self.grow(progress, start, slabs, true)
+    }
+
+    /// Roughly how many slabs below `extent` are absent or in transit. With few, a heap that can grow
+    /// spares itself a search of the table.
+    #[inline(always)]
+    fn uncounted_slabs(self, extent: u32) -> u32 {
+        // Relaxed: a hint.
+        let in_use = self.metadata.control(Control::SlabsInUse).load(Relaxed) as u32;
+        let unused = self.metadata.pool().len() + self.metadata.cached();
+        extent.saturating_sub(in_use.wrapping_add(unused))
     }
 
     /// One pass over the table for a slab of `class` with room, an unused slab, or an empty one.
@@ -58,6 +68,9 @@ impl<P: Platform> RawHeap<P> {
         let scrapes = witness
             || lack.growth_start().is_none()
             || self.metadata.constant(Control::GrowthWait) == 0;
+        if !scrapes && self.uncounted_slabs(extent) <= extent / NEGLIGIBLE_SHARE {
+            return Search::Missed(lack);
+        }
         // Relaxed: a hint.
         let rover = self.metadata.header(class, Header::SearchRover);
         let start = (rover.load(Relaxed) as u32).min(extent);
@@ -122,10 +135,42 @@ impl<P: Platform> RawHeap<P> {
         )
     }
 
-    /// Moves every unused or empty slab to the pool, and makes a run of `slabs` from it: at a
-    /// multiple of `step` if it can, and otherwise anywhere.
-    #[inline(never)]
+    /// Makes a run of `slabs`: at a multiple of `step` if it can, and otherwise anywhere.
+    #[inline(always)]
     pub(super) fn search_for_run(self, slabs: u32, step: u32, witness: bool) -> Search<u32> {
+        let extent = self.metadata.extent();
+        if witness || self.uncounted_slabs(extent) > extent / NEGLIGIBLE_SHARE {
+            self.search_table_for_run(slabs, step, witness)
+        } else {
+            self.search_pool_for_run(slabs, step)
+        }
+    }
+
+    /// Trusts the pool and the cache to hold all the room.
+    #[inline(never)]
+    fn search_pool_for_run(self, slabs: u32, step: u32) -> Search<u32> {
+        let (pool, extent) = (self.metadata.pool(), self.metadata.extent());
+        if pool.len() + self.metadata.cached() >= slabs && !pool.has_run(slabs) {
+            self.metadata.flush_cache();
+        }
+        let fits = pool.has_run(slabs);
+        if fits {
+            let held = if step == slabs { pool.take_run(slabs, self.metadata.seed()) } else { None };
+            let held = held.or_else(|| pool.take_lowest(slabs, step));
+            let held = held.or_else(|| pool.take_lowest(slabs, 1));
+            if let Some(first) = held.and_then(|held| self.join_run(held)) {
+                return Search::Found(first);
+            }
+        }
+        let is_taken = |&slab: &u32| !self.metadata.slab(slab).observe(0).is(Role::Unused);
+        let tail = if fits { extent } else { extent.saturating_sub(slabs - 1) };
+        let start = (tail..extent).rfind(is_taken).map_or(tail, |slab| slab + 1);
+        Search::Missed(Lack { in_transit: fits, ..self.lack_beyond(start, slabs) })
+    }
+
+    /// Moves every unused or empty slab to the pool first.
+    #[inline(never)]
+    fn search_table_for_run(self, slabs: u32, step: u32, witness: bool) -> Search<u32> {
         let (mut fits, mut fits_in_step, mut lack) = (false, false, Lack::NO_ROOM);
         // The slabs up to here that are free, and those that would be after a grant.
         let (mut streak, mut vacant) = (0, 0);

@@ -70,6 +70,8 @@ impl<P: Platform> RawHeap<P> {
     #[inline(never)]
     pub unsafe fn add_slabs(self, first: u32, count: u32, exchange: Option<u32>) {
         self.metadata.control(Control::Extent).raise_to((first + count).into());
+        // Passes the host's commit on, through `reopen`, to the acquires in `open` and `join_run`.
+        P::release_fence();
         // Neighbours tend to be alike, so each state is the guess for the next.
         let (mut state, mut held_from) = (State(0), first);
         for slab in first..first + count {
@@ -104,8 +106,8 @@ impl<P: Platform> RawHeap<P> {
             } else {
                 state
             };
-            // Release: passes the host's commit on to the acquires in `open` and `join_run`.
-            match self.metadata.state(slab).compare_and_swap(state.0, reopened.0, Release) {
+            // Relaxed: the fence in `add_slabs` releases.
+            match self.metadata.state(slab).compare_and_swap(state.0, reopened.0, Relaxed) {
                 Ok(()) => return state,
                 Err(current) => state = State(current),
             }

@@ -13,6 +13,10 @@ use crate::layout::metadata::{Header, SLABS_PER_SUMMARY, WHOLE_SLABS};
 use crate::platform::Platform;
 use crate::sync::word::{Word, count_bits, low_bits, lowest_bit, next_bit, nth_bit};
 
+/// Takers of runs up to this length spread over this many words of the pool when they collide.
+const LONGEST_SCATTERED_RUN: u32 = 16;
+const MOST_SCATTERED_WORDS: u32 = 256;
+
 /// Where a thread looks in a set, so that simultaneous takers try different slabs.
 #[derive(Clone, Copy)]
 pub(crate) struct Seed(u32);
@@ -90,6 +94,21 @@ fn longest_blocks(mut starts: u64, most: u32) -> (u64, u32) {
         (starts, length) = (longer, 2 * length);
     }
     (starts, length)
+}
+
+/// The bits at which `count` set ones start, in the word of slabs from `first`, at multiples of `count`.
+#[inline(always)]
+fn run_starts(members: u64, first: u32, count: u32) -> u64 {
+    let (mut starts, mut length) = (members, 1);
+    while length < count {
+        let more = length.min(count - length);
+        (starts, length) = (starts & starts >> more, length + more);
+    }
+    let (mut multiples, mut span) = (1u64, count);
+    while span < 64 {
+        (multiples, span) = (multiples | multiples << span, 2 * span);
+    }
+    starts & multiples << (first.next_multiple_of(count) - first)
 }
 
 impl<P: Platform> List<P> {
@@ -184,7 +203,7 @@ impl<P: Platform> Pool<P> {
     /// Each taker advances the rover, so that simultaneous ones try different slabs. It passes the
     /// end after a bounded number of tries, unless others add slabs.
     #[inline(always)]
-    pub(crate) fn take_run(self, count: u32) -> Option<Held> {
+    pub(crate) fn take_run(self, count: u32, mut seed: Seed) -> Option<Held> {
         loop {
             let extent = self.0.metadata.extent();
             let drawn = self.rover().add(count.into(), Relaxed).min(extent.into()) as u32;
@@ -194,6 +213,10 @@ impl<P: Platform> Pool<P> {
             {
                 return Some(held);
             }
+            if let Some(held) = self.take_scattered(count, seed) {
+                return Some(held);
+            }
+            seed = seed.next().next();
             let Some(candidate) = self.0.find(first + 1, count, count) else {
                 // Any member that is left lies behind the rover.
                 self.rover().lower_to(0);
@@ -201,6 +224,31 @@ impl<P: Platform> Pool<P> {
             };
             self.rover().raise_to(candidate.into());
         }
+    }
+
+    /// Tries a few places for a short run: the lowest, and then ever more widely scattered ones, since
+    /// other takers may be after the same.
+    #[inline(always)]
+    fn take_scattered(self, count: u32, mut seed: Seed) -> Option<Held> {
+        let mut words = 1;
+        while words <= MOST_SCATTERED_WORDS && (1..=LONGEST_SCATTERED_RUN).contains(&count) {
+            let (first, members) = self.0.pick_word(seed, words)?;
+            let starts = run_starts(members, first, count);
+            let from = if words == 1 { 0 } else { seed.bit() };
+            if starts != 0
+                && let Some(held) = self.take_range(first + next_bit(starts, from), count)
+            {
+                return Some(held);
+            }
+            (words, seed) = (P::opaque(4 * words), seed.next());
+        }
+        None
+    }
+
+    /// Whether `count` consecutive slabs were there when they were looked at.
+    #[inline(always)]
+    pub(crate) fn has_run(self, count: u32) -> bool {
+        self.0.find(0, count, 1).is_some()
     }
 
     /// Takes the lowest `count` consecutive slabs from a multiple of `step`, looking everywhere.
@@ -364,5 +412,19 @@ mod tests {
         assert_eq!(longest_blocks(u64::MAX, 63), (1 << 32 | 1, 32));
         assert_eq!(longest_blocks(0b1111_1110, 64), (0b1_0000, 4));
         assert_eq!(longest_blocks(0b0110, 64), (0b0110, 1));
+    }
+
+    #[test]
+    fn runs_start_at_multiples_of_their_length() {
+        for count in 1..=LONGEST_SCATTERED_RUN {
+            for (first, members) in [(0, u64::MAX), (64, u64::MAX), (192, 0x0fff_ff7f_3ffe_f6d3)] {
+                let fits = |&bit: &u32| {
+                    (first + bit).is_multiple_of(count)
+                        && (bit..bit + count).all(|bit| bit < 64 && members >> bit & 1 != 0)
+                };
+                let expected = (0..64).filter(fits).map(|bit| 1u64 << bit).sum();
+                assert_eq!(run_starts(members, first, count), expected, "{count} from {first}");
+            }
+        }
     }
 }
