@@ -11,6 +11,7 @@ mod dropin;
 mod gather;
 mod inspect;
 mod options;
+mod ptx;
 mod sized;
 mod status;
 

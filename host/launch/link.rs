@@ -5,6 +5,8 @@ use std::{
     ptr, slice,
 };
 
+use warpslab_build::edit::{Header, without_local_limits};
+
 use crate::{
     driver::{self, Device, Handle},
     error::{Error, Result},
@@ -120,7 +122,8 @@ unsafe fn add_and_complete<'a>(
         let limit = source.max_registers.or(lowered.is_some().then_some(MAX_REGISTERS));
         let ptx = lowered.as_deref().unwrap_or(source.ptx);
         let raised = newest.filter(|_| source.retarget).and_then(|header| header.raise(ptx));
-        let text = terminated(raised.as_deref().unwrap_or(ptx))?;
+        let from_version = raised.as_deref().and_then(|ptx| ptx.get(ptx.find(".version")?..));
+        let text = terminated(from_version.unwrap_or(ptx))?;
         let text = text.as_bytes_with_nul();
         let (mut option, mut value) = (driver::CU_JIT_MAX_REGISTERS, limit.unwrap_or(0));
         // SAFETY: the text is terminated, and the driver reads at most one option.
@@ -145,66 +148,9 @@ unsafe fn add_and_complete<'a>(
     }
 }
 
-/// The PTX as it was before `warpslab-build` limited its registers and raised its version for
-/// that, or `None` if it did not.
-fn without_local_limits(ptx: &str) -> Option<String> {
-    let (head, rest) = ptx.split_once(".version 8.8 // without .local_maxnreg: ")?;
-    let rest = rest.split_inclusive('\n').filter(|line| !line.starts_with(".local_maxnreg "));
-    Some([head, ".version "].into_iter().chain(rest).collect())
-}
-
-/// A PTX file's `.target`, such as 90, and the `.version` that goes with it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Header {
-    arch: u32,
-    version: (u32, u32),
-}
-
-impl Header {
-    fn of(ptx: &str) -> Option<Self> {
-        let numbers = |directive| {
-            let rest = ptx.lines().find_map(|line| line.trim_start().strip_prefix(directive))?;
-            Some(rest.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()))
-        };
-        let mut version = numbers(".version")?;
-        Some(Self {
-            arch: numbers(".target")?.next()?,
-            version: (version.next()?, version.next()?),
-        })
-    }
-
-    /// The PTX for this architecture, or `None` if its own is no lower.
-    fn raise(self, ptx: &str) -> Option<String> {
-        let own = Self::of(ptx).filter(|own| own.arch < self.arch)?;
-        let (major, minor) = own.version.max(self.version);
-        let (_, body) = ptx.split_once("\n.target")?.1.split_once('\n')?;
-        Some(format!(".version {major}.{minor}\n.target sm_{}\n{body}", self.arch))
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use super::{Header, PTX, without_local_limits};
-
-    #[test]
-    fn the_library_takes_the_users_architecture_and_the_newer_version() {
-        let own = Header::of(PTX).unwrap().version;
-        let body = |ptx: &str| ptx.split_once(".address_size").unwrap().1.to_owned();
-        for (user, arch, version) in [
-            (".version 7.8\n.target sm_90a, debug\n", 90, own),
-            ("// .target sm_52\r\n\t.version 19.1\r\n\t.target\tsm_120f\r\n", 120, (19, 1)),
-        ] {
-            let raised = Header::of(user).unwrap().raise(PTX).unwrap();
-            assert_eq!(Header::of(&raised), Some(Header { arch, version }));
-            assert_eq!(body(&raised), body(PTX));
-        }
-    }
-
-    #[test]
-    fn an_older_architecture_or_no_header_leaves_the_library_alone() {
-        assert_eq!(Header::of(".version 6.0\n.target sm_52").unwrap().raise(PTX), None);
-        assert_eq!(Header::of(".version\n.target"), None);
-    }
+    use super::{PTX, without_local_limits};
 
     #[test]
     fn an_old_driver_gets_the_library_as_ptx_7_with_only_the_limits_removed() {
@@ -223,10 +169,5 @@ mod tests {
         let ptx = format!("{PTX}\n.entry kernel() {{ {} }}", calls.concat());
         let needs = &warpslab_build::needs::needs(&ptx)["kernel"];
         assert_eq!((needs.uses_bound_heap, needs.stack_bytes), (true, None));
-    }
-
-    #[test]
-    fn a_users_own_limits_are_left_alone() {
-        assert_eq!(without_local_limits(".version 8.8\n.func f()\n.local_maxnreg 32\n{}"), None);
     }
 }

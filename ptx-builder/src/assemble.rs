@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
+use crate::edit::registers::lowest_limit;
 use crate::error::{Error, at, run};
-use crate::registers::lowest_limit;
 
 /// Compiles PTX to machine code for one architecture, such as 90 for `sm_90`, from a build script.
 /// `warpslab::Module::load_assembled` loads that without the wait for the driver's compiler.

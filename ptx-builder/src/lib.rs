@@ -11,15 +11,15 @@
 //! ```
 
 mod assemble;
+/// For the `warpslab` crate of the same version. Any release may change it.
+#[doc(hidden)]
+pub mod edit;
 mod error;
-mod idle_formatters;
-mod linkage;
 mod llvm;
 mod llvm_library;
 /// For the `warpslab` crate of the same version. Any release may change it.
 #[doc(hidden)]
 pub mod needs;
-mod registers;
 mod repair;
 mod toolchain;
 
@@ -29,10 +29,11 @@ use std::process::Command;
 use std::{env, fs};
 
 pub use assemble::assemble;
+pub use edit::registers::{limit_kernel_registers, limit_library_registers};
+use edit::{idle_formatters, linkage};
 pub use error::Error;
 use error::{at, run};
 pub use needs::declare_stack;
-pub use registers::{limit_kernel_registers, limit_library_registers};
 use repair::operations;
 use toolchain::{TARGET, Toolchain};
 

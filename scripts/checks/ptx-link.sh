@@ -27,7 +27,7 @@ fits() {
 }
 
 limit=$(sed -n 's/^\.local_maxnreg //p' "$PTX_DIR/warpslab.ptx" | sort -u)
-dropin_ptx "$PTX_DIR/warpslab.ptx" >"$SCRATCH/dropin.ptx"
+edit_ptx dropin <"$PTX_DIR/warpslab.ptx" >"$SCRATCH/dropin.ptx"
 for arch in sm_75 sm_80 sm_90; do
     echo $arch
     assemble_and_link $arch "$PTX_DIR"/{warpslab,kernels}.ptx "$SCRATCH"/{dropin,largest_block,narrow_caller}.ptx

@@ -11,14 +11,12 @@ known_archs() {
 
 # compile_ptx PTX OBJECT ARCH...: with machine code for the named architectures.
 compile_ptx() {
-    local work=${2%.o} version arch known
+    local work=${2%.o} limit arch known compression=()
     read -ra known <<<"$(known_archs)"
-    mkdir -p "$work"
-    version=$(nvcc -ptx -x cu /dev/null -o /dev/stdout | grep '^\.version')
-    for arch in "${known[@]}" "${@:3}"; do
-        sed "s/^\.version .*/$version/; s/^\.target .*/.target sm_$arch/" "$1" >"$work/$arch.ptx"
-    done
-    printf '%s\n' "${@:3}" | xargs -P "$(nproc)" -I@@ ptxas --compile-only -arch sm_@@ "$work/@@.ptx" -o "$work/@@.cubin"
+    limit=$(register_flag "$1")
+    retarget "$1" "$work" $(printf '%s\n' "${known[@]}" "${@:3}" | sort -u)
+    printf '%s\n' "${@:3}" |
+        xargs -P "$(nproc)" -I@@ ptxas $limit --compile-only -arch sm_@@ "$work/@@.ptx" -o "$work/@@.cubin"
     # nvcc takes one PTX file for an object, so the rest go straight to fatbinary.
     {
         for arch in "${known[@]:1}"; do echo "--image3=kind=ptx,sm=$arch,file=$work/$arch.ptx"; done
@@ -27,7 +25,9 @@ compile_ptx() {
     # This name becomes part of the symbol that the host linker then finds missing or doubled.
     local named=$work/warpslab_belongs_in_exactly_one_device_link
     mv "$work/$known.ptx" "$named.ptx"
-    nvcc -dc -gencode "arch=compute_$known,code=compute_$known" --compress-mode=size \
+    [[ $(nvcc --help) != *--compress-mode* ]] || compression=(--compress-mode=size)
+    # The object records the limit, for whoever compiles its PTX later.
+    nvcc -dc -gencode "arch=compute_$known,code=compute_$known" $limit "${compression[@]}" \
         -Xfatbin "--compress-all,--options-file=$work/images" -Xcompiler -fPIC "$named.ptx" -o "$named.o"
     seal_device_object "$named.o" "$2" --undefined=warpslab_default_heap
 }
@@ -54,35 +54,17 @@ seal_device_object() {
     objcopy --rename-section .init_array=.init_array.00101 "$2"
 }
 
-# without_default_heap PTX: prints it with that variable left for another module to define.
-without_default_heap() {
-    sed -E 's/^\.visible (\.const .* warpslab_default_heap)\b[^;]*;/.extern \1;/' "$1"
-}
-
-# dropin_ptx PTX: prints CUDA's three allocation functions, with an allocator of their own.
-#
-# From sm_80, ptxas takes a call by one of those names to leave the registers from R32 up alone.
-# An ordinary function overwrites some of them, so this copy is held to 32 registers.
-dropin_ptx() {
-    without_default_heap "$1" | sed -E '
-        s/^(\.local_maxnreg) .*/\1 32/
-        / warpslab_internal_/! s/^\.visible \.func/.func/
-        s/\bwarpslab_internal_aligned_malloc/__cuda_syscall_aligned_malloc/g
-        s/\bwarpslab_internal_//g
-        s/warpslab_device/warpslab_dropin/g'
-}
-
 # build_device_library PTX ARCHIVE ARCH...: the allocator as a static library.
 build_device_library() {
-    without_default_heap "$1" >"$SCRATCH/allocator.ptx"
+    edit_ptx import-default-heap <"$1" >"$SCRATCH/allocator.ptx"
     compile_ptx "$SCRATCH/allocator.ptx" "$SCRATCH/allocator.o" "${@:3}"
     compile_cuda cpp/default_heap.cu "$SCRATCH/default_heap.o" "${@:3}"
     rm -f "$2"
     ar rcsD "$2" "$SCRATCH"/{allocator,default_heap}.o
 }
 
-# build_dropin_library PTX ARCHIVE ARCH...: from what dropin_ptx printed. The archive has one member,
-# so that no link takes our malloc without the hooks that give it a heap.
+# build_dropin_library PTX ARCHIVE ARCH...: from the output of `edit_ptx dropin`. The archive has
+# one member, so that no link takes our malloc without the hooks that give it a heap.
 build_dropin_library() {
     compile_ptx "$1" "$SCRATCH/malloc.o" "${@:3}"
     mkdir -p "$SCRATCH/hooks"

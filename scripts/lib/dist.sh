@@ -30,7 +30,7 @@ build_dist() {
     mkdir -p "$dist"/{include,lib/{pkgconfig,cmake/warpslab},share/warpslab}
     cp include/* "$dist/include/"
     cp "$PTX_DIR/warpslab.ptx" LICENSE-* "$dist/share/warpslab/"
-    dropin_ptx "$PTX_DIR/warpslab.ptx" >"$dist/share/warpslab/malloc.ptx"
+    edit_ptx dropin <"$PTX_DIR/warpslab.ptx" >"$dist/share/warpslab/malloc.ptx"
     build_host_library "$dist/lib/$SONAME"
     ln -sf "$SONAME" "$dist/lib/libwarpslab.so"
     build_device_library "$PTX_DIR/warpslab.ptx" "$dist/lib/libwarpslab_device.a" "${archs[@]}"

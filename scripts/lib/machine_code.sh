@@ -5,15 +5,34 @@ chosen_archs() {
     echo "${WARPSLAB_ARCHS:-$(known_archs)}"
 }
 
+# The PTX version that nvcc writes, such as 8.4.
+toolkit_ptx_version() {
+    nvcc -ptx -arch=sm_75 -x cu /dev/null -o /dev/stdout | sed -n 's/^\.version //p'
+}
+
+# retarget PTX FOLDER ARCH...: writes ARCH.ptx for each, as this toolkit reads it.
+retarget() {
+    local arch version
+    version=$(toolkit_ptx_version)
+    mkdir -p "$2"
+    for arch in "${@:3}"; do
+        edit_ptx for-toolkit "$version" "$arch" <"$1" >"$2/$arch.ptx"
+    done
+}
+
+# register_flag PTX: before CUDA 12.9, the flag that stands in for the PTX's own limit on registers.
+register_flag() {
+    edit_ptx register-flag "$(toolkit_ptx_version)" <"$1"
+}
+
 # assemble PTX FOLDER [PTXAS FLAG...]: writes ARCH.cubin for each chosen architecture.
 assemble() {
-    local arch version
-    version=$(nvcc -ptx -x cu /dev/null -o /dev/stdout | grep '^\.version')
+    local limit
+    limit=$(register_flag "$1")
+    retarget "$1" "$SCRATCH/assembled" $(chosen_archs)
     mkdir -p "$2"
-    for arch in $(chosen_archs); do
-        sed "s/^\.version .*/$version/; s/^\.target .*/.target sm_$arch/" "$1" >"$SCRATCH/assembled-$arch.ptx"
-    done
-    chosen_archs | xargs -n 1 | xargs -P "$(nproc)" -I@@ ptxas "${@:3}" -arch sm_@@ "$SCRATCH/assembled-@@.ptx" -o "$2/@@.cubin"
+    chosen_archs | xargs -n 1 |
+        xargs -P "$(nproc)" -I@@ ptxas $limit "${@:3}" -arch sm_@@ "$SCRATCH/assembled/@@.ptx" -o "$2/@@.cubin"
 }
 
 # Sets WARPSLAB_GATHER_IMAGE to a fat binary of gather's kernels. Its name follows its inputs, so an

@@ -13,6 +13,12 @@ need_ptx() {
         cargo_json_field out_dir 'build-script-executed.*build\/warpslab-[0-9a-f]*\/out')
 }
 
+# edit_ptx COMMAND... <PTX: ptx-builder/examples/edit.rs lists the commands.
+edit_ptx() {
+    cargo run --quiet --locked --manifest-path "$ROOT/Cargo.toml" --target-dir "$TARGET_DIR" \
+        --package warpslab-build --example edit -- "$@"
+}
+
 # A digest of the files from which the PTX is made.
 ptx_sources_digest() {
     find build.rs gpu-kernels/src ptx-builder/src -name '*.rs' -print0 | LC_ALL=C sort -z | xargs -0 sha256sum |

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use warpslab_build::edit::importing_default_heap;
 
 pub const OURS: &str = "warpslab";
 /// CUDA's own `malloc`.
@@ -187,17 +188,6 @@ impl Compiler {
         nvcc.arg(format!("-arch={}", self.arch));
         nvcc
     }
-}
-
-/// The adapter defines the variable instead, so that the CUDA runtime knows it and can set it.
-fn importing_default_heap(ptx: &str) -> String {
-    let edit = |line: &str| match line.strip_prefix(".visible .const") {
-        Some(rest) if rest.contains("warpslab_default_heap") => {
-            format!(".extern .const{};\n", rest.split(['=', ';']).next().unwrap_or(rest))
-        }
-        _ => format!("{line}\n"),
-    };
-    ptx.lines().map(edit).collect()
 }
 
 fn create_parent(path: &Path) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ mod calls;
 use std::collections::HashMap;
 
 use self::calls::calls;
-use crate::registers::lowest_limit;
+use crate::edit::registers::lowest_limit;
 
 /// The constant in which [`declare_stack`] leaves the largest need of a module's kernels.
 pub const STACK_SYMBOL: &str = "warpslab_stack_bytes";

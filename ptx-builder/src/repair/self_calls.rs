@@ -2,7 +2,7 @@
 //! although its lanes have parted. It does not when the call goes by way of a second function,
 //! nor in a module that is compiled whole.
 
-use crate::registers::{Definition, definitions};
+use crate::edit::registers::{Definition, definitions};
 
 /// Sends each function's calls of itself through a relay.
 pub(super) fn relay(ptx: &str) -> String {

@@ -1,7 +1,6 @@
 """Compiles CUDA C++ and links it with the allocator. This needs no GPU."""
 
 import functools
-import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,18 +9,12 @@ from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvrtc
 
 from ._errors import Error
+from ._library import calling_allocator
 from ._linking import device_code, include_dir
 from ._options import split_options, warn_ignored
 
 # The first release that reads the allocator's limit on its own registers.
 _LEAST_LINKER = (12, 9)
-
-# nvcc compiles every form of device allocation to these three.
-_REPLACEMENTS = {
-    b"malloc": b"warpslab_internal_malloc",
-    b"__cuda_syscall_aligned_malloc": b"warpslab_internal_aligned_malloc",
-    b"free": b"warpslab_internal_free",
-}
 
 
 class CompileError(Error):
@@ -97,16 +90,10 @@ def _compile(code: str, options: list[str], names: tuple[str, ...]) -> tuple[byt
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _rename_allocation(ptx: bytes) -> bytes:
-    """ptxas takes a call by one of these names to spare registers that the allocator uses."""
-    names = rb"(?<![\w$%.])(" + b"|".join(_REPLACEMENTS) + rb")(?![\w$])"
-    return re.sub(names, lambda name: _REPLACEMENTS[name[0]], ptx)
-
-
 def _link(ptx: bytes, arch: str, options: list[str]) -> bytes:
     if (version := tuple(nvjitlink.version())) < _LEAST_LINKER:
         raise CompileError(f"nvJitLink {version} is too old: warpslab needs {_LEAST_LINKER}")
-    inputs = {"kernel": ("ptx", _rename_allocation(ptx)), "warpslab": device_code(arch)}
+    inputs = {"kernel": ("ptx", calling_allocator(ptx)), "warpslab": device_code(arch)}
     linker = nvjitlink.create(len(options), options)
     try:
         for name, (kind, data) in inputs.items():

@@ -67,7 +67,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bind_module": (c_int32, c_void_p, c_void_p),
     "internal_bind_cubin": (c_int32, c_void_p, c_void_p, c_char_p, c_size_t),
     "internal_defer_stack": (None,),
-    "ptx": (c_char_p,),
+    "ptx": (c_void_p,),
+    "internal_ptx_for": (c_void_p, c_uint32),
+    "internal_ptx_calling_allocator": (c_void_p, c_char_p),
     "cpu_malloc": (c_int32, c_void_p, c_size_t, POINTER(c_void_p)),
     "cpu_free": (c_int32, c_void_p, c_void_p),
     "synchronize": (c_int32, c_void_p),
@@ -102,8 +104,26 @@ def unsigned(value: SupportsIndex, name: str, least: int = 0, bits: int = 64) ->
     return number
 
 
-def allocator_ptx() -> bytes:
-    return bytes(_c.warpslab_ptx())
+def note_unseen_code() -> None:
+    """Asking for the PTX makes the library keep stack for kernels that it does not get to see."""
+    _c.warpslab_ptx()
+
+
+def _take_text(address: int) -> bytes:
+    try:
+        return ctypes.string_at(address)
+    finally:
+        _c.warpslab_free_report(c_char_p(address))
+
+
+def allocator_ptx(arch: int) -> bytes:
+    """A linked module reports the lowest architecture among its parts, which must not be ours."""
+    return _take_text(_c.warpslab_internal_ptx_for(arch))
+
+
+def calling_allocator(ptx: bytes) -> bytes:
+    """The PTX with its calls of `malloc`, `free` and their kin turned to the allocator."""
+    return _take_text(_c.warpslab_internal_ptx_calling_allocator(ptx))
 
 
 def _last_error(status: int) -> Exception:

@@ -4,13 +4,9 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ._library import FOLDER, allocator_ptx
-from ._retarget import retargeted
+from ._library import FOLDER, allocator_ptx, note_unseen_code
 
 _CUBINS = FOLDER / "cubins"
-
-# The PTX version that brought each architecture which is newer than the allocator's own version.
-_PTX_VERSIONS = {110: "9.0", 88: "9.0"}
 
 
 class DeviceCode(NamedTuple):
@@ -20,11 +16,6 @@ class DeviceCode(NamedTuple):
     data: bytes
 
 
-def _note_unseen_code() -> None:
-    """Asking for the PTX makes the library keep stack for kernels that it does not get to see."""
-    allocator_ptx()
-
-
 def include_dir() -> Path:
     """The folder with `warpslab.h` and `warpslab_vector.hpp`, for nvcc or NVRTC."""
     return FOLDER / "include"
@@ -32,7 +23,7 @@ def include_dir() -> Path:
 
 def device_library() -> Path:
     """The allocator as a static library, for the device link of `nvcc -rdc=true`."""
-    _note_unseen_code()
+    note_unseen_code()
     return FOLDER / "libwarpslab_device.a"
 
 
@@ -46,7 +37,7 @@ def device_code(arch: str | int, *, linker: tuple[int, int] | None = None) -> De
         raise ValueError(f'arch is {arch!r}, and should be like "sm_90"')
     if (number := int(parsed[1])) < 75:
         raise ValueError(f"warpslab needs sm_75 or later, not sm_{number}")
-    _note_unseen_code()
+    note_unseen_code()
     if (cubin := _CUBINS / f"{number}.cubin").exists():
         if linker is None:
             from cuda.bindings import nvjitlink
@@ -55,5 +46,4 @@ def device_code(arch: str | int, *, linker: tuple[int, int] | None = None) -> De
         major, minor = map(int, (_CUBINS / "release").read_text().split("."))
         if (major, minor) <= tuple(linker) < (major + 1, 0):
             return DeviceCode("cubin", cubin.read_bytes())
-    header = f".version {_PTX_VERSIONS.get(number, '8.8')}\n.target sm_{number}\n"
-    return DeviceCode("ptx", retargeted(allocator_ptx(), like=header.encode()))
+    return DeviceCode("ptx", allocator_ptx(number))

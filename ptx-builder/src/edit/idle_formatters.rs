@@ -5,8 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::edit::registers::definitions;
 use crate::needs::is_in_name;
-use crate::registers::definitions;
 
 /// Part of the mangled name of every `fmt` method.
 const FORMATTER: &str = "3fmt";

@@ -6,20 +6,50 @@
 
 use std::collections::HashSet;
 
+use super::{Header, Version};
+
 /// Leaves a kernel room under the 64 registers that each thread of a 1024-thread block has.
 const LIBRARY_REGISTERS: u32 = 48;
 
 /// The first PTX version with `.local_maxnreg`, which came with CUDA 12.9.
-const LIBRARY_VERSION: (u32, u32) = (8, 8);
+pub(super) const LIBRARY_VERSION: Version = (8, 8);
+
+const LOCAL_LIMIT: &str = ".local_maxnreg ";
+
+/// Stands between a raised `.version` and the former one.
+const FORMER_VERSION: &str = " // without .local_maxnreg: ";
 
 /// Limits each function of the allocator's linkable library.
 ///
-/// A raised `.version` keeps the former one in a comment, from which the `warpslab` crate restores
-/// it for an older driver.
+/// A raised `.version` keeps the former one in a comment, from which [`without_local_limits`]
+/// restores it.
 #[doc(hidden)]
 pub fn limit_library_registers(ptx: &str) -> String {
-    let directive = format!(".local_maxnreg {LIBRARY_REGISTERS}");
+    let directive = format!("{LOCAL_LIMIT}{LIBRARY_REGISTERS}");
     raise_version(&add_directive(ptx, &directive, |function| !function.is_kernel))
+}
+
+/// The PTX as it was before [`limit_library_registers`] raised its version, or `None` if it did not.
+pub fn without_local_limits(ptx: &str) -> Option<String> {
+    let (major, minor) = LIBRARY_VERSION;
+    let (head, rest) = ptx.split_once(&format!(".version {major}.{minor}{FORMER_VERSION}"))?;
+    Some(format!("{head}.version {}", remove_local_limits(rest)))
+}
+
+/// The `-maxrregcount` that stands in for the functions' own limits, if `version` has no such limits.
+pub fn limit_by_flag(ptx: &str, version: Version) -> Option<u32> {
+    lowest(LOCAL_LIMIT, ptx).filter(|_| version < LIBRARY_VERSION)
+}
+
+pub(super) fn remove_local_limits(ptx: &str) -> String {
+    ptx.split_inclusive('\n').filter(|line| !line.starts_with(LOCAL_LIMIT)).collect()
+}
+
+/// Changes every limit that [`limit_library_registers`] set.
+pub(super) fn with_local_limit(ptx: &str, registers: u32) -> String {
+    let limit = format!("{LOCAL_LIMIT}{registers}\n");
+    let lines = ptx.split_inclusive('\n');
+    lines.map(|line| if line.starts_with(LOCAL_LIMIT) { &limit } else { line }).collect()
 }
 
 /// Holds each kernel that can reach the allocator to `registers` a thread, from 24 to 255, unless
@@ -43,7 +73,11 @@ pub fn limit_kernel_registers(ptx: &str, registers: u32) -> String {
 
 /// The fewest registers that a kernel is held to, and so the most that a shared function may take.
 pub(crate) fn lowest_limit(ptx: &str) -> Option<u32> {
-    ptx.lines().filter_map(|line| line.strip_prefix(".maxnreg ")?.trim().parse().ok()).min()
+    lowest(".maxnreg ", ptx)
+}
+
+fn lowest(directive: &str, ptx: &str) -> Option<u32> {
+    ptx.lines().filter_map(|line| line.strip_prefix(directive)?.trim().parse().ok()).min()
 }
 
 /// A function with a body.
@@ -109,21 +143,18 @@ fn add_directive(ptx: &str, directive: &str, selects: impl Fn(&Definition) -> bo
 }
 
 fn raise_version(ptx: &str) -> String {
-    let older = ptx.lines().find_map(|line| line.strip_prefix(".version ")).filter(|version| {
-        let (major, minor) = version.trim().split_once('.').unwrap_or_default();
-        major.parse().ok().zip(minor.parse().ok()).is_some_and(|version| version < LIBRARY_VERSION)
-    });
+    let older = Header::of(ptx).map(|header| header.version).filter(|&own| own < LIBRARY_VERSION);
     let Some(older) = older else { return ptx.into() };
-    let (major, minor) = LIBRARY_VERSION;
-    let raised = format!(".version {major}.{minor} // without .local_maxnreg: {older}");
-    ptx.replacen(&format!(".version {older}"), &raised, 1)
+    let [older, raised] = [older, LIBRARY_VERSION].map(|(major, minor)| format!("{major}.{minor}"));
+    let line = format!(".version {raised}{FORMER_VERSION}{older}");
+    ptx.replacen(&format!(".version {older}"), &line, 1)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{limit_kernel_registers, limit_library_registers};
+    use super::{limit_kernel_registers, limit_library_registers, without_local_limits};
 
-    const PTX: &str = ".version 7.0\n\
+    const PTX: &str = ".version 7.0\n.target sm_75\n\
         .func grow\n()\n;\n\
         .visible .entry by_way_of_grow(\n)\n{\ncall.uni\ngrow,\n();\n}\n\
         .visible .entry by_pointer()\n{\np: .callprototype ()_ ();\n}\n\
@@ -147,6 +178,12 @@ mod tests {
             limit_library_registers(&PTX.replace("7.0", "9.0")),
             limited.replace("7.0", "9.0")
         );
+    }
+
+    #[test]
+    fn our_limits_come_off_again_but_not_a_users_own() {
+        assert_eq!(without_local_limits(&limit_library_registers(PTX)).as_deref(), Some(PTX));
+        assert_eq!(without_local_limits(".version 8.8\n.func f()\n.local_maxnreg 32\n{}"), None);
     }
 
     #[test]
