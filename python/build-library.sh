@@ -2,4 +2,4 @@
 build_host_library "$1/libwarpslab.so"
 build_device_library "$PTX_DIR/warpslab.ptx" "$1/libwarpslab_device.a" $(chosen_archs)
 assemble "$PTX_DIR/warpslab.ptx" "$1/cubins" --compile-only
-ptxas --version | grep -oP 'release \K[0-9.]+' >"$1/cubins/release"
+cuda_release >"$1/cubins/release"

@@ -61,6 +61,10 @@ NODE_HOOK(cudaGraphAddNode,
           (cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, size_t count,
            cudaGraphNodeParams* params),
           (node, graph, after, count, params))
+NODE_HOOK(cudaGraphAddNode_v2,
+          (cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* after, const cudaGraphEdgeData* edges,
+           size_t count, cudaGraphNodeParams* params),
+          (node, graph, after, edges, count, params))
 #endif
 NODE_HOOK(cudaGraphKernelNodeSetParams, (cudaGraphNode_t node, const cudaKernelNodeParams* launch), (node, launch))
 NODE_HOOK(cudaGraphNodeSetParams, (cudaGraphNode_t node, cudaGraphNodeParams* params), (node, params))

@@ -36,6 +36,8 @@ if(NOT TARGET warpslab::host)
     IMPORTED_LINK_INTERFACE_LANGUAGES CUDA
     INTERFACE_LINK_OPTIONS "$<HOST_LINK:LINKER:${_warpslab_hooks}>"
     INTERFACE_LINK_LIBRARIES warpslab::warpslab)
+
+  include("${CMAKE_CURRENT_LIST_DIR}/warpslab-toolkit.cmake")
 endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/warpslab-resolved-libraries.cmake")

@@ -54,17 +54,32 @@ seal_device_object() {
     objcopy --rename-section .init_array=.init_array.00101 "$2"
 }
 
+# archive_for_this_toolkit ARCHIVE OBJECT...: an older nvlink stops at the first member and prints its
+# name. That one is empty, and uncompressed, since a failure to decompress names nothing.
+archive_for_this_toolkit() {
+    local notice
+    notice=$SCRATCH/warpslab_was_built_for_CUDA_$(cuda_release)_and_needs_that_toolkit_or_a_later_one.o
+    if [[ ! -f $notice ]]; then
+        printf '.version 7.0\n.target sm_75\n.address_size 64\n' >"$SCRATCH/empty.ptx"
+        nvcc -dc --no-compress -gencode "arch=compute_75,code=[$(printf 'sm_%s\n' $(known_archs) | paste -sd,)]" \
+            "$SCRATCH/empty.ptx" -o "$notice"
+        # With no host code, it is harmless under --whole-archive. nm would remark on its having no symbol.
+        objcopy --strip-all --add-symbol notice=0,local -j __nv_relfatbin -j __nv_module_id -j .note.GNU-stack "$notice"
+    fi
+    rm -f "$1"
+    ar rcsD "$1" "$notice" "${@:2}"
+}
+
 # build_device_library PTX ARCHIVE ARCH...: the allocator as a static library.
 build_device_library() {
     edit_ptx import-default-heap <"$1" >"$SCRATCH/allocator.ptx"
     compile_ptx "$SCRATCH/allocator.ptx" "$SCRATCH/allocator.o" "${@:3}"
     compile_cuda cpp/default_heap.cu "$SCRATCH/default_heap.o" "${@:3}"
-    rm -f "$2"
-    ar rcsD "$2" "$SCRATCH"/{allocator,default_heap}.o
+    archive_for_this_toolkit "$2" "$SCRATCH"/{allocator,default_heap}.o
 }
 
-# build_dropin_library PTX ARCHIVE ARCH...: from the output of `edit_ptx dropin`. The archive has
-# one member, so that no link takes our malloc without the hooks that give it a heap.
+# build_dropin_library PTX ARCHIVE ARCH...: from the output of `edit_ptx dropin`. Its code is all
+# in one member, so that no link takes our malloc without the hooks that give it a heap.
 build_dropin_library() {
     compile_ptx "$1" "$SCRATCH/malloc.o" "${@:3}"
     mkdir -p "$SCRATCH/hooks"
@@ -72,8 +87,7 @@ build_dropin_library() {
         nvcc -c -O2 -Xcompiler -fPIC,-fvisibility=hidden,-Wall,-Wextra --output-directory "$SCRATCH/hooks" \
         -DWARPSLAB_MALLOC_OBJECT="$(nm --defined-only "$SCRATCH/malloc.o" | grep -oE '\b__fatbinwrap_\w+$')"
     ld -r "$SCRATCH/malloc.o" "$SCRATCH"/hooks/*.o -o "$SCRATCH/dropin.o"
-    rm -f "$2"
-    ar rcsD "$2" "$SCRATCH/dropin.o"
+    archive_for_this_toolkit "$2" "$SCRATCH/dropin.o"
 }
 
 # wrap_flags ARCHIVE: the linker flags for the archive's hooks, one on each line.

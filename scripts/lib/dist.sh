@@ -6,6 +6,10 @@ layout_version() {
     grep -rhoP 'const LAYOUT_VERSION: u32 = \K[0-9]+' "$ROOT/gpu-kernels/src" || die "found no LAYOUT_VERSION"
 }
 
+package_version() {
+    cargo pkgid --package warpslab | sed 's/.*[#@]//'
+}
+
 soname() {
     echo "libwarpslab.so.$(layout_version)"
 }
@@ -20,8 +24,9 @@ build_host_library() {
 
 # build_dist FOLDER: WARPSLAB_ARCHS, such as "80 90", limits the GPUs that get machine code.
 build_dist() {
-    local dist=$1 archs version wraps template SONAME
+    local dist=$1 archs version release wraps template SONAME
     need_cuda
+    printf '%s\n' $OLDEST_CUDA "$(cuda_release)" | sort -VC || die "warpslab needs CUDA $OLDEST_CUDA or later, not $(cuda_release)"
     need_ptx
     SONAME=$(soname)
     grep -q "warpslab_layout_version = $(layout_version);" "$PTX_DIR/warpslab.ptx" ||
@@ -36,15 +41,30 @@ build_dist() {
     build_device_library "$PTX_DIR/warpslab.ptx" "$dist/lib/libwarpslab_device.a" "${archs[@]}"
     build_dropin_library "$dist/share/warpslab/malloc.ptx" "$dist/lib/libwarpslab_dropin.a" "${archs[@]}"
 
-    version=$(cargo pkgid --package warpslab | sed 's/.*[#@]//')
+    version=$(package_version) release=$(cuda_release)
     wraps=$(wrap_flags "$dist/lib/libwarpslab_dropin.a" | xargs)
     for template in cpp/package/*; do
         local folder=cmake/warpslab
         [[ $template != *.pc ]] || folder=pkgconfig
-        sed "s/@VERSION@/$version/; s/@SONAME@/$SONAME/; s/@WRAP_FLAGS@/$wraps/
+        sed "s/@VERSION@/$version/; s/@CUDA_RELEASE@/$release/; s/@SONAME@/$SONAME/; s/@WRAP_FLAGS@/$wraps/
             s/@XLINKER_WRAP_FLAGS@/${wraps//--wrap/-Xlinker --wrap}/" "$template" >"$dist/lib/$folder/${template##*/}"
     done
-    echo "wrote $dist; use it with PKG_CONFIG_PATH=$(realpath "$dist")/lib/pkgconfig"
+}
+
+# make_subproject FOLDER: lets CMake's add_subdirectory and FetchContent take a tree.
+make_subproject() {
+    cp cpp/subproject.cmake "$1/CMakeLists.txt"
+}
+
+# pack_dist TREE FOLDER: writes the tree's archive there, and prints its path.
+pack_dist() {
+    local name
+    name=warpslab-$(package_version)-cuda$(cuda_release | cut -d. -f1)-$(uname -m)-linux
+    mkdir -p "$2" "$SCRATCH/$name"
+    cp -r "$1"/{include,lib,share} "$SCRATCH/$name/"
+    make_subproject "$SCRATCH/$name"
+    tar -C "$SCRATCH" --owner=0 --group=0 --sort=name -czf "$2/$name.tar.gz" "$name"
+    echo "$2/$name.tar.gz"
 }
 
 # Sets CHECK_DIST to a tree that was moved after it was built. The checks of one `./x test` share it.

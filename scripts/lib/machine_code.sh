@@ -35,6 +35,16 @@ assemble() {
         xargs -P "$(nproc)" -I@@ ptxas $limit "${@:3}" -arch sm_@@ "$SCRATCH/assembled/@@.ptx" -o "$2/@@.cubin"
 }
 
+# fits CUBIN KERNEL REGISTERS: the kernel needs no more registers, and only the stack promised.
+fits() {
+    local registers stack promised
+    promised=$(sed -n 's/^#define WARPSLAB_STACK_BYTES //p' include/warpslab.h)
+    read -r registers stack < <(cuobjdump -res-usage "$1" | grep -A1 "Function $2:" |
+        sed -n 's/.*REG:\([0-9]*\) STACK:\([0-9]*\).*/\1 \2/p')
+    echo "$2: $registers registers, $stack bytes of stack"
+    ((registers <= $3 && stack <= promised)) || die "that is more than $3 and $promised"
+}
+
 # Sets WARPSLAB_GATHER_IMAGE to a fat binary of gather's kernels. Its name follows its inputs, so an
 # unchanged one is not made again, and does not make Cargo rebuild the library.
 need_gather_image() {

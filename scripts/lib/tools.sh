@@ -2,6 +2,7 @@
 
 TOOLS=$(realpath -m "${WARPSLAB_TOOLS:-.tools}")
 CUDA_RELEASE=13.0
+OLDEST_CUDA=12.4
 
 have() {
     command -v "$1" >/dev/null
@@ -70,19 +71,37 @@ need_rust_src() {
     fi
 }
 
+# conda_install_cuda FOLDER RELEASE
+conda_install_cuda() {
+    conda_install "$1" "cuda-version=$2" cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev \
+        cuda-cudart-static cuda-driver-dev_linux-64 cuda-cuobjdump cuda-nvdisasm
+}
+
 # Puts nvcc, ptxas, nvlink and cuobjdump on the PATH, and lets the `cuda` feature link.
+# WARPSLAB_CUDA chooses the toolkit: by its folder, or by a release such as 12.4, which is fetched.
 need_cuda() {
     have g++ || die "nvcc needs a host compiler: install g++"
-    local root=$TOOLS/cuda
-    if [[ ! -x $root/bin/nvcc ]] && have nvcc && have cuobjdump; then
+    local root=$TOOLS/cuda chosen=${WARPSLAB_CUDA:-}
+    if [[ $chosen =~ ^[0-9]+\.[0-9]+$ ]]; then
+        root=$TOOLS/cuda-$chosen
+        [[ -x $root/bin/nvcc ]] || conda_install_cuda "cuda-$chosen" "$chosen" ||
+            die "cannot fetch CUDA $chosen with micromamba, mamba or conda: set WARPSLAB_CUDA to a toolkit's folder"
+    elif [[ $chosen ]]; then
+        root=$(realpath -m "$chosen")
+        [[ -x $root/bin/nvcc ]] || die "WARPSLAB_CUDA is '$chosen': give a folder that has bin/nvcc, or a release such as 12.4"
+    elif [[ ! -x $root/bin/nvcc ]] && have nvcc && have cuobjdump; then
         root=$(dirname "$(dirname "$(command -v nvcc)")")
     elif [[ ! -x $root/bin/nvcc ]]; then
-        conda_install cuda "cuda-version=$CUDA_RELEASE" cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev \
-            cuda-cudart-static cuda-driver-dev_linux-64 cuda-cuobjdump cuda-nvdisasm || install_cuda_wheels ||
+        conda_install_cuda cuda $CUDA_RELEASE || install_cuda_wheels ||
             die "nvcc is missing: put the CUDA $CUDA_RELEASE toolkit on the PATH, or install" \
                 "pip, micromamba, mamba or conda, with which this script fetches it"
     fi
     export PATH=$root/bin:$PATH CUDA_LIBRARY_PATH=$root
+}
+
+# The release of the toolkit on the PATH, such as 12.4.
+cuda_release() {
+    nvcc --version | grep -oP 'release \K[0-9.]+'
 }
 
 need_cmake() {

@@ -51,8 +51,8 @@ unsafe extern "C" fn warpslab_internal_tell_of_cudas_heap(key: *const c_void, al
                 "no kernel was compiled with -rdc=true, so all of them use CUDA's own heap ({name})"
             ),
             false => format!(
-                "{name} has kernels that still use CUDA's own heap: compile them with -rdc=true, \
-                 and give their device link the drop-in's flags"
+                "{name} has kernels that still use CUDA's own heap: compile them with -rdc=true for \
+                 sm_75 or later, and give their device link the drop-in's flags"
             ),
         });
         Ok(())
