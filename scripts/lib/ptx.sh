@@ -8,6 +8,11 @@ cargo_json_field() {
 
 # Compiles the device crate and sets PTX_DIR to the folder with warpslab.ptx and kernels.ptx.
 need_ptx() {
+    if [[ ${WARPSLAB_PTX:-} == checked-in ]]; then
+        need_rust
+        PTX_DIR=$ROOT/ptx
+        return
+    fi
     need_rust_src
     PTX_DIR=$(cargo check --quiet --package warpslab --lib --message-format=json-render-diagnostics |
         cargo_json_field out_dir 'build-script-executed.*build\/warpslab-[0-9a-f]*\/out')
