@@ -5,6 +5,8 @@ use std::{
     ptr::{self, NonNull},
 };
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{
     Handle, Out, sized,
     status::{Status, c_string, guarded, required},
@@ -15,48 +17,71 @@ use crate::{Error, Heap, Result};
 /// The size of `warpslab_statistics` in the first release.
 const LEAST_BYTES: usize = 96;
 
+const REPORT_SUMMARY: i32 = 0;
+const REPORT_JSON: i32 = 1;
+const REPORT_EXHAUSTION: i32 = 2;
+const REPORT_EXHAUSTION_JSON: i32 = 3;
+const REPORT_CHECK: i32 = 4;
+const REPORT_CHECK_JSON: i32 = 5;
+const REPORT_MAP: i32 = 6;
+
+/// `warpslab_statistics`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Counters {
+    struct_bytes: u64,
+    live_chunks: u64,
+    live_bytes: u64,
+    allocations: u64,
+    frees: u64,
+    failures: u64,
+    foreign_frees: u64,
+    used_slab_bytes: u64,
+    peak_slab_bytes: u64,
+    cached_bytes: u64,
+    committed_bytes: u64,
+    limit_bytes: u64,
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn warpslab_get_statistics(handle: Option<&Handle>, out: *mut c_void) -> Status {
     with_heap(handle, |heap| {
         let out = required(NonNull::new(out), "the result pointer")?;
         let statistics = heap.statistics()?;
-        let words = [
-            0, // struct_bytes
-            statistics.live_chunks,
-            statistics.live_bytes,
-            statistics.allocations,
-            statistics.frees,
-            statistics.failures,
-            statistics.foreign_frees,
-            statistics.used_slab_bytes,
-            statistics.peak_slab_bytes,
-            statistics.cached_bytes,
-            statistics.committed_bytes,
-            statistics.limit_bytes,
-        ];
+        let counters = Counters {
+            struct_bytes: 0,
+            live_chunks: statistics.live_chunks,
+            live_bytes: statistics.live_bytes,
+            allocations: statistics.allocations,
+            frees: statistics.frees,
+            failures: statistics.failures,
+            foreign_frees: statistics.foreign_frees,
+            used_slab_bytes: statistics.used_slab_bytes,
+            peak_slab_bytes: statistics.peak_slab_bytes,
+            cached_bytes: statistics.cached_bytes,
+            committed_bytes: statistics.committed_bytes,
+            limit_bytes: statistics.limit_bytes,
+        };
         // SAFETY: the caller passes a `warpslab_statistics`.
-        unsafe { sized::write(out.as_ptr(), LEAST_BYTES, "warpslab_statistics", &words) }
+        unsafe { sized::write(out.as_ptr(), LEAST_BYTES, "warpslab_statistics", &counters) }
     })
 }
 
 fn report(heap: &Heap, kind: i32) -> Result<String> {
-    const SUMMARY: i32 = 0;
-    const JSON: i32 = 1;
-    const EXHAUSTION: i32 = 2;
-    const EXHAUSTION_JSON: i32 = 3;
-    const CHECK: i32 = 4;
-    const CHECK_JSON: i32 = 5;
-    const MAP: i32 = 6;
     match kind {
-        SUMMARY => Ok(heap.statistics()?.to_string()),
-        JSON => Ok(heap.statistics()?.to_json()),
-        EXHAUSTION => Ok(heap.exhaustion().map_or(String::new(), |report| report.to_string())),
-        EXHAUSTION_JSON => Ok(heap.exhaustion().map_or("null".into(), |report| report.to_json())),
-        CHECK => Ok(Some(heap.check()?)
+        REPORT_SUMMARY => Ok(heap.statistics()?.to_string()),
+        REPORT_JSON => Ok(heap.statistics()?.to_json()),
+        REPORT_EXHAUSTION => {
+            Ok(heap.exhaustion().map_or(String::new(), |report| report.to_string()))
+        }
+        REPORT_EXHAUSTION_JSON => {
+            Ok(heap.exhaustion().map_or("null".into(), |report| report.to_json()))
+        }
+        REPORT_CHECK => Ok(Some(heap.check()?)
             .filter(|report| !report.is_clean())
             .map_or(String::new(), |report| report.to_string())),
-        CHECK_JSON => Ok(heap.check()?.to_json()),
-        MAP => heap.map_svg(&format!("The heap on {}", heap.device())),
+        REPORT_CHECK_JSON => Ok(heap.check()?.to_json()),
+        REPORT_MAP => heap.map_svg(&format!("The heap on {}", heap.device())),
         _ => Err(Error::InvalidArgument(format!("there is no report of kind {kind}"))),
     }
 }

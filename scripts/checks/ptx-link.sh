@@ -1,5 +1,6 @@
 # Both modules assemble for three generations of GPU, and link with a 1024-thread kernel,
-# with no register flag. The drop-in's allocator links with a kernel of 32 registers.
+# with no register flag. The drop-in's allocator links with a kernel of 32 registers. The allocator has
+# the prototypes of warpslab.h.
 need_ptx
 need_cuda
 for caller in largest_block narrow_caller; do
@@ -16,23 +17,28 @@ assemble_and_link() {
     nvlink -arch "$arch" "${objects[@]}" -o "$SCRATCH/linked.cubin"
 }
 
-# fits KERNEL REGISTERS: in the last link, it needs no more registers, and only the stack promised.
-fits() {
-    local registers stack promised
-    promised=$(sed -n 's/^#define WARPSLAB_STACK_BYTES //p' include/warpslab.h)
-    read -r registers stack < <(cuobjdump -res-usage "$SCRATCH/linked.cubin" | grep -A1 "Function $1:" |
-        sed -n 's/.*REG:\([0-9]*\) STACK:\([0-9]*\).*/\1 \2/p')
-    echo "$1: $registers registers, $stack bytes of stack"
-    ((registers <= $2 && stack <= promised)) || die "that is more than $2 and $promised"
-}
-
 limit=$(sed -n 's/^\.local_maxnreg //p' "$PTX_DIR/warpslab.ptx" | sort -u)
 edit_ptx dropin <"$PTX_DIR/warpslab.ptx" >"$SCRATCH/dropin.ptx"
 for arch in sm_75 sm_80 sm_90; do
     echo $arch
     assemble_and_link $arch "$PTX_DIR"/{warpslab,kernels}.ptx "$SCRATCH"/{dropin,largest_block,narrow_caller}.ptx
-    fits largest_block "$limit"
-    fits narrow_caller 32
+    fits "$SCRATCH/linked.cubin" largest_block "$limit"
+    fits "$SCRATCH/linked.cubin" narrow_caller 32
+done
+
+# takes_prototypes FOLDER: nvlink finds each function of its warpslab.h as the header declares it.
+takes_prototypes() {
+    {
+        echo '#include <warpslab.h>'
+        sed -n 's/^__device__ .*\b\(warpslab_[a-z_]*\)(.*/__device__ auto* uses_\1 = \1;/p' "$1/warpslab.h"
+    } >"$SCRATCH/prototypes.cu"
+    nvcc -cubin -rdc=true -arch=sm_90 -I "$1" "$SCRATCH/prototypes.cu" -o "$SCRATCH/prototypes.cubin" &&
+        nvlink -arch sm_90 "$SCRATCH"/{prototypes,warpslab.ptx}.cubin -o "$SCRATCH/linked.cubin"
+}
+takes_prototypes include
+for change in 's/calloc(size_t count/calloc(unsigned count/' 's/void warpslab_free/int warpslab_free/'; do
+    sed "$change" include/warpslab.h >"$SCRATCH/warpslab.h"
+    must_fail "Prototype doesn't match" takes_prototypes "$SCRATCH"
 done
 
 # Planted faults: a drop-in with the ordinary limit, an instruction too new for sm_75, no library,

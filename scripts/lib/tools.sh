@@ -110,6 +110,15 @@ need_cmake() {
         die "cmake, make or pkg-config is missing: install them"
 }
 
+need_cbindgen() {
+    need_rust
+    local release=0.29.4
+    PATH=$TOOLS/cbindgen/bin:$PATH
+    [[ $(cbindgen --version 2>&1) != "cbindgen $release" ]] || return 0
+    echo "installing cbindgen with Cargo in $TOOLS/cbindgen" >&2
+    cargo install --quiet --debug --locked --config profile.dev.debug=false --root "$TOOLS/cbindgen" cbindgen@$release
+}
+
 need_clang() {
     PATH=$PATH:$TOOLS/clang/bin
     have clang++ || conda_install clang clangxx || die "clang++ is missing: install it"

@@ -8,7 +8,8 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _dlpack
-from ._library import DEVICE_CPU, Handle, unsigned
+from ._abi import DEVICE_CPU
+from ._library import Handle, unsigned
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 

@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 import numpy as np
 import numpy.typing as npt
 
+from ._abi import DEVICE_CPU, ElementKind
 from ._arrays import ArrayView, element_type
-from ._library import DEVICE_CPU, ColumnHandle
+from ._library import ColumnHandle
 
-_KINDS = {"u": 1, "i": 2, "f": 3}
+_KINDS = {"u": ElementKind.UNSIGNED, "i": ElementKind.SIGNED, "f": ElementKind.FLOAT}
 
 
 def list_element(dtype: Any) -> np.dtype[Any]:
@@ -23,7 +24,7 @@ def list_element(dtype: Any) -> np.dtype[Any]:
 
 def type_code(element: np.dtype[Any]) -> int:
     """`WARPSLAB_TYPE` of `warpslab_list.h`."""
-    return _KINDS.get(element.kind, 0) << 16 | element.itemsize
+    return _KINDS.get(element.kind, ElementKind.OPAQUE) << 16 | element.itemsize
 
 
 class Column:

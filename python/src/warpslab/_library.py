@@ -1,4 +1,4 @@
-"""The C library, as `warpslab_host.h` declares it. Calls release the interpreter's lock."""
+"""The C library. Calls release the interpreter's lock."""
 
 import ctypes
 import functools
@@ -6,88 +6,26 @@ import json
 import operator
 import os
 import weakref
-from ctypes import POINTER, byref, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
-from enum import IntEnum, IntFlag
+from ctypes import byref, c_char_p, c_void_p
 from pathlib import Path
 from typing import Any, SupportsIndex
 
+from ._abi import SIGNATURES, Options, Report, Status
 from ._errors import CudaError, Error, ExhaustedError, MisuseError, NoGpuError, OutOfMemoryError
 from ._reports import Exhaustion, parse_exhaustion
 
 FOLDER = Path(__file__).parent
-DEVICE_CPU = -1
-CACHE_EVERY_SLAB = 2**64 - 1
 
-
-class Flag(IntFlag):
-    FIXED = 1
-    TRAP_ON_FAILURE = 2
-    CHECKED = 4
-
-
-class Report(IntEnum):
-    SUMMARY = 0
-    JSON = 1
-    EXHAUSTION = 2
-    EXHAUSTION_JSON = 3
-    CHECK = 4
-    MAP = 6
-
-
-class Options(ctypes.Structure):
-    _fields_ = (
-        ("struct_bytes", c_uint64),
-        ("device", c_int32),
-        ("flags", c_uint32),
-        ("limit_bytes", c_uint64),
-        ("cache_cap_bytes", c_uint64),
-        ("buffer", c_void_p),
-        ("reserve_bytes", c_uint64),
-        ("growth_timeout_ms", c_uint64),
-    )
-
-
-_INVALID_ARGUMENT = 1
 _ERRORS: dict[int, type[Error]] = {
-    2: NoGpuError,
-    3: OutOfMemoryError,
-    4: CudaError,
-    6: ExhaustedError,
-    7: MisuseError,
-}
-
-# Each function's result, and then its parameters.
-_SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "last_error": (c_char_p,),
-    "last_cuda_code": (c_int32,),
-    "create": (c_int32, POINTER(Options), POINTER(c_void_p)),
-    "destroy": (None, c_void_p),
-    "ref": (c_uint64, c_void_p),
-    "contains": (c_int32, c_void_p, c_void_p),
-    "bind_module": (c_int32, c_void_p, c_void_p),
-    "internal_bind_cubin": (c_int32, c_void_p, c_void_p, c_char_p, c_size_t),
-    "internal_defer_stack": (None,),
-    "ptx": (c_void_p,),
-    "internal_ptx_for": (c_void_p, c_uint32),
-    "internal_ptx_calling_allocator": (c_void_p, c_char_p),
-    "cpu_malloc": (c_int32, c_void_p, c_size_t, POINTER(c_void_p)),
-    "cpu_free": (c_int32, c_void_p, c_void_p),
-    "synchronize": (c_int32, c_void_p),
-    "trim": (c_int32, c_void_p, POINTER(c_uint64)),
-    "reset_async": (c_int32, c_void_p, c_void_p),
-    "gather": (c_int32, c_void_p, c_void_p, c_uint64, c_uint32, c_void_p, POINTER(c_void_p)),
-    "free_lists": (c_int32, c_void_p, c_void_p, c_uint64, c_void_p),
-    "column_offsets": (c_void_p, c_void_p),
-    "column_values": (c_void_p, c_void_p),
-    "column_value_count": (c_uint64, c_void_p),
-    "column_read": (c_int32, c_void_p, c_void_p, c_void_p),
-    "column_destroy": (None, c_void_p),
-    "report": (c_int32, c_void_p, c_int32, POINTER(c_char_p)),
-    "free_report": (None, c_char_p),
+    Status.NO_GPU: NoGpuError,
+    Status.OUT_OF_MEMORY: OutOfMemoryError,
+    Status.CUDA_ERROR: CudaError,
+    Status.EXHAUSTED: ExhaustedError,
+    Status.MISUSE: MisuseError,
 }
 
 _c = ctypes.CDLL(str(FOLDER / "libwarpslab.so"))
-for _name, _signature in _SIGNATURES.items():
+for _name, _signature in SIGNATURES.items():
     _function = getattr(_c, f"warpslab_{_name}")
     _function.restype, _function.argtypes = _signature[0], _signature[1:]
 _c.warpslab_internal_defer_stack()
@@ -128,7 +66,7 @@ def calling_allocator(ptx: bytes) -> bytes:
 
 def _last_error(status: int) -> Exception:
     message = _c.warpslab_last_error().decode()
-    if status == _INVALID_ARGUMENT:
+    if status == Status.INVALID_ARGUMENT:
         return ValueError(message)
     error = _ERRORS.get(status, Error)(message)
     error.cuda_code = _c.warpslab_last_cuda_code() or None

@@ -21,11 +21,11 @@ from numba.cuda.typing.templates import (
     infer_global,
 )
 
+from ._abi import LIST_COUNT_BITS, LIST_FAILED_BIT
 from ._column import type_code
 from ._numba_calls import WORD, call_allocator
 
 _FIRST_BYTES, _SMALL_BYTES = 256, 4096
-_COUNT_BITS, _FAILED_BIT = 40, 58
 _GLOBAL_MEMORY = 1
 _FIELDS = ("heap", "chunk", "count", "capacity", "failed")
 _STATE = ir.ArrayType(WORD, len(_FIELDS))
@@ -112,7 +112,7 @@ class _Code:
         builder = self._builder
         self._forget()
         self._set(heap=heap)
-        with builder.if_then(self._is_below(builder.sub(capacity, WORD(1)), 1 << _COUNT_BITS)):
+        with builder.if_then(self._is_below(builder.sub(capacity, WORD(1)), 1 << LIST_COUNT_BITS)):
             chunk = self._call("malloc", self._bytes(capacity))
             # If there was no room, nothing is missing yet: the first element asks again.
             self._set(
@@ -147,9 +147,9 @@ class _Code:
     def release(self, row_type: Any, row: Any) -> None:
         context, builder = self._context, self._builder
         shape = builder.or_(
-            self.length(), WORD(type_code(as_dtype(self._kind.dtype)) << _COUNT_BITS)
+            self.length(), WORD(type_code(as_dtype(self._kind.dtype)) << LIST_COUNT_BITS)
         )
-        shape = builder.or_(shape, builder.shl(self._get("failed"), WORD(_FAILED_BIT)))
+        shape = builder.or_(shape, builder.shl(self._get("failed"), WORD(LIST_FAILED_BIT)))
         array = context.make_array(row_type)(context, builder, row)
         # A row of another length would take the second word out of bounds. Gather refuses its array.
         with builder.if_then(builder.icmp_unsigned("==", array.nitems, WORD(2)), likely=True):
