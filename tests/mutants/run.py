@@ -1,24 +1,21 @@
 """Plants bugs in a copy of the allocator, one at a time, and fails unless a model catches each."""
 
 import argparse
+import csv
 import json
 import os
-import re
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from catalogue import EXPLAINED
-from planting import VARIABLE, Mutant, StaleCatalogueError, find_mutants, planted_sources
+from models import Models, Trial
+from planting import Mutant, StaleCatalogueError, find_mutants, planted_sources
 
 ROOT = Path(__file__).resolve().parents[2]
-TIMEOUT_SECONDS = 600
-
-# Cheapest first, and last each model's own bound. Most mutants never get past the first.
-BOUNDS = ["1", "2", None]
+# For each mutant, the trial that caught it last.
+CATCHERS = Path(__file__).with_name("catchers.csv")
 
 
 def copy_tree(copy: Path, changed: dict[Path, str]) -> None:
@@ -54,43 +51,17 @@ def build(folder: Path) -> str:
     return str(next(filter(None, (message.get("executable") for message in messages))))
 
 
-def first_failure(program: str, mutant: Mutant | None, bound: str | None) -> str | None:
-    """Return the first model that fails or crashes. Running out of time does not count as that."""
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith("LOOM_")
-    }
-    environment |= {"RUST_BACKTRACE": "0", VARIABLE: str(mutant.number) if mutant else ""}
-    if bound:
-        environment["LOOM_MAX_PREEMPTIONS"] = bound
-    with subprocess.Popen(
-        [program, "--test-threads=1", "--color=never"],
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as process:
-        deadline = time.monotonic() + TIMEOUT_SECONDS
-        timer = threading.Timer(TIMEOUT_SECONDS, process.kill)
-        timer.start()
-        passed, failed = 0, None
-        # A crash leaves the line of its model unfinished.
-        for line in process.stdout or ():
-            if result := re.match(r"test models::(\S+) .*?\.\.\. (ok|ignored)?", line):
-                if not result[2]:
-                    failed = result[1]
-                    break
-                passed += 1
-        in_time = time.monotonic() < deadline
-        timer.cancel()
-        process.kill()
-    if not in_time or not (passed or failed):
-        sys.exit(f"error: the models did not start, or did not end, on {mutant}")
-    return failed
+def read_catchers() -> dict[str, Trial]:
+    """Return the recorded trial for each mutant's name."""
+    with CATCHERS.open(newline="") as file:
+        return {row["mutant"]: Trial(row["model"], row["bound"]) for row in csv.DictReader(file)}
 
 
-def catcher(program: str, mutant: Mutant | None) -> str | None:
-    """Return a model that catches `mutant`, if any does."""
-    return next(filter(None, (first_failure(program, mutant, bound) for bound in BOUNDS)), None)
+def write_catchers(catchers: dict[str, Trial]) -> None:
+    """Replace the record."""
+    with CATCHERS.open("w", newline="") as file:
+        rows = sorted((name, *trial) for name, trial in catchers.items())
+        csv.writer(file, lineterminator="\n").writerows([("mutant", *Trial._fields), *rows])
 
 
 def describe(mutant: Mutant) -> str:
@@ -98,25 +69,23 @@ def describe(mutant: Mutant) -> str:
     return f"{mutant.name} ({mutant.path.name}:{mutant.line})"
 
 
-def try_mutants(program: str, mutants: list[Mutant]) -> int:
-    """Print each mutant's fate, and return how many survived."""
-    survivors = 0
+def try_mutants(models: Models, mutants: list[Mutant], may_search: bool) -> dict[str, Trial]:
+    """Print each mutant's fate, and return the trial for each that was caught."""
+    recorded, caught = read_catchers(), {}
+
+    def catcher(mutant: Mutant) -> Trial | None:
+        if (trial := recorded.get(mutant.name)) and models.catches(trial, mutant):
+            return trial
+        return models.search(mutant) if may_search else None
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        unmutated = pool.submit(catcher, program, None)
-        for mutant, test in zip(
-            mutants, pool.map(lambda m: catcher(program, m), mutants), strict=True
-        ):
-            if failure := unmutated.result():
-                pool.shutdown(cancel_futures=True)
-                sys.exit(f"error: {failure} fails with no bug planted")
-            survivors += test is None
-            print(
-                f"caught    {describe(mutant)} by {test}"
-                if test
-                else f"SURVIVED  {describe(mutant)}",
-                flush=True,
-            )
-    return survivors
+        for mutant, trial in zip(mutants, pool.map(catcher, mutants), strict=True):
+            if trial:
+                caught[mutant.name] = trial
+                print(f"caught    {describe(mutant)} by {trial.model}", flush=True)
+            else:
+                print(f"SURVIVED  {describe(mutant)}", flush=True)
+    return caught
 
 
 def main() -> None:
@@ -127,6 +96,9 @@ def main() -> None:
     )
     parser.add_argument(
         "--list", action="store_true", help="only check that the catalogue fits the source"
+    )
+    parser.add_argument(
+        "--recorded", action="store_true", help="try only the model that catchers.csv names"
     )
     arguments = parser.parse_args()
     try:
@@ -150,9 +122,15 @@ def main() -> None:
 
     folder = (ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "mutants").resolve()
     copy_tree(folder / "source", sources)
-    survivors = try_mutants(build(folder), chosen)
-    print(f"{len(chosen) - survivors} of {len(chosen)} mutants caught")
-    if survivors:
+    caught = try_mutants(Models(build(folder)), chosen, may_search=not arguments.recorded)
+    print(f"{len(caught)} of {len(chosen)} mutants caught")
+    if not arguments.recorded:
+        wanted = {mutant.name for mutant in mutants} - set(EXPLAINED)
+        known = read_catchers() | caught
+        write_catchers({name: trial for name, trial in known.items() if name in wanted})
+    if len(caught) < len(chosen):
+        if arguments.recorded:
+            sys.exit("error: run ./x mutants to find the models that catch these, and commit them")
         sys.exit("error: add a model that needs the code, remove it, or explain it in catalogue.py")
 
 
