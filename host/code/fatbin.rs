@@ -4,12 +4,37 @@
 use std::{borrow::Cow, io::Read, iter, slice};
 
 use object::elf::ELFMAG;
+use ruzstd::decoding::StreamingDecoder;
 
 const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const HEADER_BYTES: usize = 16;
 
 const PTX: u16 = 1;
 const CUBIN: u16 = 2;
+
+/// One form of the code.
+struct Entry<'data> {
+    kind: u16,
+    header: &'data [u8],
+    contents: &'data [u8],
+}
+
+impl Entry<'_> {
+    /// CUDA 13 compresses with Zstandard, and CUDA 12 with LZ4, whose sizes only the header has.
+    fn decompressed(&self) -> Option<Vec<u8>> {
+        const LZ4: u32 = 0x2000;
+
+        let word = |offset| Some(u32::from_le_bytes(*self.header.get(offset..)?.first_chunk()?));
+        let (packed_bytes, flags, bytes) = (word(16)?, word(40)?, word(56)?);
+        if flags & LZ4 != 0 {
+            let packed = self.contents.get(..packed_bytes as usize)?;
+            return lz4_flex::block::decompress(packed, bytes as usize).ok();
+        }
+        let mut code = Vec::new();
+        StreamingDecoder::new(self.contents).ok()?.read_to_end(&mut code).ok()?;
+        Some(code)
+    }
+}
 
 /// The entries of one container.
 #[derive(Clone, Copy)]
@@ -37,35 +62,31 @@ impl<'data> Fatbin<'data> {
         }
     }
 
-    /// Each entry's kind and contents.
-    fn entries(self) -> impl Iterator<Item = (u16, &'data [u8])> {
+    fn entries(self) -> impl Iterator<Item = Entry<'data>> {
         let mut rest = self.0;
         iter::from_fn(move || {
             let kind = u16::from_le_bytes(*rest.first_chunk()?);
             let header_bytes = u32::from_le_bytes(*rest.get(4..)?.first_chunk()?) as usize;
+            let (header, body) = rest.split_at_checked(header_bytes.max(HEADER_BYTES))?;
             let contents;
-            (contents, rest) =
-                rest.get(header_bytes.max(HEADER_BYTES)..)?.split_at_checked(length_in(rest)?)?;
-            Some((kind, contents))
+            (contents, rest) = body.split_at_checked(length_in(header)?)?;
+            Some(Entry { kind, header, contents })
         })
     }
 
     /// The machine code. Compressed code, as `-G` makes it, takes a while and comes only on request.
     pub fn cubins(self, decompress: bool) -> impl Iterator<Item = Cow<'data, [u8]>> {
-        self.entries().filter(|&(kind, _)| kind == CUBIN).filter_map(move |(_, contents)| {
-            if contents.starts_with(&ELFMAG) {
-                return Some(contents.into());
+        self.entries().filter(|entry| entry.kind == CUBIN).filter_map(move |entry| {
+            if entry.contents.starts_with(&ELFMAG) {
+                return Some(entry.contents.into());
             }
-            let mut decoder =
-                decompress.then(|| ruzstd::decoding::StreamingDecoder::new(contents))?.ok()?;
-            let mut cubin = Vec::new();
-            decoder.read_to_end(&mut cubin).ok().map(|_| cubin.into())
+            decompress.then(|| entry.decompressed())?.map(Cow::from)
         })
     }
 
     /// Whether it has only what the driver's linker takes, and so nothing for `-dlto`.
     pub fn suits_the_drivers_linker(self) -> bool {
-        self.entries().all(|(kind, _)| [PTX, CUBIN].contains(&kind))
+        self.entries().all(|entry| [PTX, CUBIN].contains(&entry.kind))
     }
 }
 

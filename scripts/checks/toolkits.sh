@@ -36,6 +36,11 @@ for arch in sm_90 sm_80; do
     fits "$SCRATCH/linked" narrow_caller 32
 done
 
+# The host library can read what this toolkit compresses, which tells it to leave malloc to compute-sanitizer.
+link nvcc "$old_dist" -arch=sm_90 -rdc=true -G -Xnvlink --suppress-stack-size-warning tests/cpp/facts.cu
+[[ $(NV_SANITIZER_INJECTION_PORT_BASE=1 "$SCRATCH/linked" 2>&1) == *"malloc uses CUDA's own heap"* ]] ||
+    die "the host library cannot read a program built with -G"
+
 must_fail "warpslab_was_built_for_CUDA_$new_release" link nvcc "$CHECK_DIST" -arch=sm_90 -rdc=true examples/cuda/tape.cu
 must_fail "was built for CUDA 12" link "$new_nvcc" "$old_dist" -arch=sm_90 -rdc=true examples/cuda/tape.cu
 must_fail "was_built_for_CUDA_${OLDEST_CUDA}_but_this_project_uses_CUDA_$new_release" \
