@@ -23,16 +23,9 @@ pub(crate) struct Placement {
 impl Placement {
     /// As many aligned slabs as fit in the range, above their metadata.
     pub fn within(start: u64, limit: u64) -> Result<Self> {
-        let slab_bytes = Geometry::slab_bytes_for(limit as usize);
-        let place = |slabs| {
-            let geometry = Geometry::new(slab_bytes, slabs)?;
-            let base =
-                (start + geometry.metadata_bytes() as u64).next_multiple_of(slab_bytes as u64);
-            let fits = base + geometry.all_slabs_bytes() as u64 <= start + limit;
-            fits.then_some(Self { geometry, base, limit })
-        };
-        let most = (limit / slab_bytes as u64) as u32;
-        (1..=most).rev().find_map(place).ok_or_else(|| too_small(limit))
+        let geometry =
+            Geometry::fitting(start as usize, limit as usize).ok_or_else(|| too_small(limit))?;
+        Ok(Self { geometry, base: geometry.base_from(start as usize) as u64, limit })
     }
 }
 

@@ -27,7 +27,7 @@ fn plan_of(geometry: Geometry) -> Plan {
 }
 
 fn geometry_for(limit: usize) -> Geometry {
-    Geometry::within(limit, Geometry::slab_bytes_for(limit)).unwrap()
+    Geometry::fitting(0, limit).unwrap()
 }
 
 /// Thread `i` of the launch asks for `size(i)` bytes. Returns how many got null.

@@ -79,7 +79,7 @@ impl<P: Platform> RawHeap<P> {
                 ticket = Self::act_on(group, slot, ticket);
             }
             if waits(ticket) && ticket != Outcome::AGAIN {
-                let further = slot.further(ticket.hops());
+                let further = slot.onward(ticket);
                 if further.level() == slot.level() && !slot.await_lease(ticket) {
                     ticket = Outcome::TIMEOUT;
                 }

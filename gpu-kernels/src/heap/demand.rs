@@ -20,18 +20,20 @@ const AHEAD: u32 = 4;
 /// The least that a lease wants: this share of a slab, or this many chunks if that is fewer.
 const FIRST_SHARE: u32 = 32;
 const FIRST_CHUNKS: u32 = 256;
+/// The least that a lease of a further level wants.
+const FURTHER_CHUNKS: u32 = 128;
 /// A lease that ran out sooner than this is followed by one `QUICKENING` times as large, up to a slab.
 const QUICK_US: u32 = 20_000;
 const QUICKENING: u32 = 8;
 /// One that ran out sooner than this is doubled beyond a slab, up to `MOST_PACED_SLABS`.
 const VERY_QUICK_US: u32 = 1000;
-const MOST_PACED_SLABS: u32 = 8;
+const MOST_PACED_SLABS: u32 = 32;
 /// Unless more are waiting, a slot takes this share of a slab that other slots may want too.
 const SHARED_SHARE: u32 = 8;
 /// A slot is crowded if those waiting make it want this many slabs.
-const CROWD_SLABS: u32 = 4;
+const CROWD_SLABS: u32 = 2;
 /// The most slabs for each row that a heap grows to for speed alone, bursts apart.
-const MOST_ROOMY_SLABS: u32 = 52;
+const MOST_ROOMY_SLABS: u32 = 44;
 /// Until then, it keeps this many in its pool for each row that takes several at once.
 const SPARE_SLABS: u32 = 8;
 
@@ -131,14 +133,17 @@ impl<P: Platform> Slot<P> {
         let least = (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS);
         let mut chunks = for_waiting.clamp(1, Lease::MOST_CHUNKS);
         if is_first {
-            let most = (per_row(spare) >> (classes | 1).ilog2() >> 1).clamp(1, MOST_PACED_SLABS)
-                * capacity;
+            let most =
+                (per_row(spare) >> (classes | 1).ilog2()).clamp(1, MOST_PACED_SLABS) * capacity;
             chunks = chunks.max(least).max(paced(pace, now, capacity).min(most));
             self.pace().store(Pace::new(chunks.min(most), now).0);
         }
 
         // With many classes in use, a slab for each slot is dear.
         let is_busy = chunks >= (QUICKENING * least * classes).min(capacity);
+        if !is_first {
+            chunks = chunks.max(FURTHER_CHUNKS);
+        }
         let is_crowded = is_first && for_waiting >= CROWD_SLABS * capacity;
         let has_plenty = has_plenty || is_crowded && may_grow;
         let affordable = per_row(spare.max(if may_grow { committed / 2 } else { 0 }));

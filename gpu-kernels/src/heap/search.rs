@@ -155,7 +155,8 @@ impl<P: Platform> RawHeap<P> {
         }
         let fits = pool.has_run(slabs);
         if fits {
-            let held = if step == slabs { pool.take_run(slabs, self.metadata.seed()) } else { None };
+            let held =
+                if step == slabs { pool.take_run(slabs, self.metadata.seed()) } else { None };
             let held = held.or_else(|| pool.take_lowest(slabs, step));
             let held = held.or_else(|| pool.take_lowest(slabs, 1));
             if let Some(first) = held.and_then(|held| self.join_run(held)) {

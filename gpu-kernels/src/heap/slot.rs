@@ -12,6 +12,9 @@ use crate::platform::{Platform, Update};
 use crate::supply::Metadata;
 use crate::sync::word::Word;
 
+/// Recycled leases are short, so this many further slots serve a row while one is being replaced.
+const STANDBY_LEVELS: u32 = 2;
+
 #[derive(Clone, Copy)]
 pub(super) struct Slot<P> {
     pub(super) metadata: Metadata<P>,
@@ -58,9 +61,16 @@ impl<P: Platform> Slot<P> {
         self.metadata.divisor(self.class(), self.row())
     }
 
+    /// Where the lane of a `ticket` past the end draws next. If that is here, it waits first.
+    #[inline(always)]
+    pub(super) fn onward(self, ticket: Lease) -> Self {
+        let skips_the_wait = ticket.is_recycled() & (self.level() < STANDBY_LEVELS);
+        self.further(ticket.hops().max(skips_the_wait.into()))
+    }
+
     /// The slot that is `hops` levels further, going round.
     #[inline(always)]
-    pub(super) fn further(self, hops: u32) -> Self {
+    fn further(self, hops: u32) -> Self {
         let level = (self.level() + hops) & (self.metadata.layout.slot_levels() - 1);
         Self { place: P::opaque(level << 16 | self.place & 0xffff), ..self }
     }

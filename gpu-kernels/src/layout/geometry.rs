@@ -38,14 +38,19 @@ impl Geometry {
         1 << ((limit / TARGET_SLABS).clamp(MIN_SLAB_BYTES, MAX_SLAB_BYTES) as u32).ilog2()
     }
 
-    /// As many slabs as fit in `limit` bytes beside their metadata, if [`new`](Self::new) takes
-    /// that many.
-    pub fn within(limit: usize, slab_bytes: usize) -> Option<Self> {
-        let most = Self::new(slab_bytes, u32::try_from(limit.checked_div(slab_bytes)?).ok()?)?;
-        (1..=most.slab_count)
-            .rev()
-            .map(|slab_count| Self { slab_count, ..most })
-            .find(|geometry| geometry.metadata_bytes() + geometry.all_slabs_bytes() <= limit)
+    /// As many aligned slabs as fit above their metadata in `limit` bytes from the address `start`.
+    pub fn fitting(start: usize, limit: usize) -> Option<Self> {
+        let slab_bytes = Self::slab_bytes_for(limit);
+        let fits = |geometry: &Self| {
+            geometry.base_from(start) + geometry.all_slabs_bytes() <= start + limit
+        };
+        let most = u32::try_from(limit / slab_bytes).ok()?;
+        (1..=most).rev().filter_map(|slabs| Self::new(slab_bytes, slabs)).find(fits)
+    }
+
+    /// The address of the first slab, in a heap whose memory begins at `start`.
+    pub fn base_from(self, start: usize) -> usize {
+        (start + self.metadata_bytes()).next_multiple_of(self.slab_bytes())
     }
 
     /// The size of one slab.
@@ -100,8 +105,13 @@ mod tests {
     #[test]
     fn slabs_take_nearly_all_of_any_limit_and_never_more() {
         for limit in (20..=40).flat_map(|shift| [1usize << shift, (3 << shift) / 2 + 777]) {
-            let geometry = Geometry::within(limit, Geometry::slab_bytes_for(limit)).unwrap();
-            assert!(geometry.metadata_bytes() + geometry.all_slabs_bytes() <= limit);
+            let geometry = Geometry::fitting(256, limit).unwrap();
+            let base = geometry.base_from(256);
+            assert!(
+                base >= 256 + geometry.metadata_bytes()
+                    && base.is_multiple_of(geometry.slab_bytes())
+            );
+            assert!(base + geometry.all_slabs_bytes() <= 256 + limit);
             let share = geometry.all_slabs_bytes() as f64 / limit as f64;
             assert!(share > if limit < 16 << 20 { 0.93 } else { 0.99 }, "{limit}: {share}");
         }
@@ -109,10 +119,10 @@ mod tests {
 
     #[test]
     fn impossible_geometries_are_refused() {
-        assert_eq!(Geometry::within(8192, 4096), None);
-        assert_eq!(Geometry::within(1 << 20, 0), None);
-        assert_eq!(Geometry::within(1 << 20, 5000), None);
-        assert_eq!(Geometry::within(usize::MAX, MAX_SLAB_BYTES), None);
+        assert_eq!(Geometry::fitting(0, 8192), None);
+        assert_eq!(Geometry::fitting(0, usize::MAX), None);
+        assert_eq!(Geometry::new(0, 1), None);
+        assert_eq!(Geometry::new(5000, 1), None);
         assert_eq!(Geometry::new(4096, 1 << 20), None);
     }
 }

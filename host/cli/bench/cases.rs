@@ -97,6 +97,11 @@ impl Case {
             )
     }
 
+    /// Whether it fits in the heap although nothing is reused within a round.
+    pub fn needs_no_reuse(&self) -> bool {
+        (self.suite == "standard" || self.workload == "lists") && !self.is_ours_only()
+    }
+
     /// Whether it measures a feature that only warpslab has.
     pub fn is_ours_only(&self) -> bool {
         self.suite == "features" || self.variant != Variant::Usual

@@ -17,13 +17,13 @@ use warpslab::{Device, DeviceFacts};
 use self::{
     cases::Case,
     measure::Measurer,
-    program::{Allocator, BUILTIN, Compiler, OURS},
+    program::{Allocator, BUILTIN, Compiler, FLOOR, OURS},
     results::{Results, distinct},
 };
 
 #[derive(clap::Args)]
 pub struct Bench {
-    /// What to measure: warpslab, builtin (CUDA's own malloc), or the path of an adapter header
+    /// What to measure: warpslab, builtin (CUDA's own malloc), floor (a bound on any allocator), or the path of an adapter header
     #[arg(value_name = "ALLOCATOR", value_parser = Allocator::parse, default_values = [OURS, BUILTIN])]
     allocators: Vec<Allocator>,
     /// Pass a flag to nvcc for the adapter headers; may be repeated
@@ -35,7 +35,7 @@ pub struct Bench {
     /// Run only these suites (standard, service, limits, sweeps, applications, features) or workloads
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     only: Vec<String>,
-    /// The label that ratios are taken against [default: the first adapter's, or else builtin]
+    /// The label that ratios are taken against [default: the first adapter's, or else floor or builtin]
     #[arg(long, value_name = "LABEL")]
     peer: Option<String>,
     /// Where the programs, results.csv, summary.md and the plots go
@@ -112,6 +112,7 @@ impl Bench {
             let applies = |case: &&Case| match allocator {
                 Allocator::Ours => true,
                 Allocator::Builtin => case.is_small(),
+                Allocator::Floor => case.needs_no_reuse(),
                 Allocator::Adapter { .. } => !case.is_ours_only(),
             };
             runs.extend(cases.iter().filter(applies).map(|case| (allocator, case)));
@@ -149,7 +150,7 @@ impl Bench {
     fn peer_among<'a>(&self, labels: &[&'a str]) -> anyhow::Result<Option<&'a str>> {
         let mut peers = labels.iter().copied().filter(|label| !label.starts_with(OURS));
         match &self.peer {
-            None => Ok(peers.min_by_key(|&label| label == BUILTIN)),
+            None => Ok(peers.min_by_key(|&label| (label == BUILTIN, label == FLOOR))),
             Some(peer) => peers.find(|label| label == peer).map(Some).with_context(|| {
                 format!("no peer is labelled {peer:?}: the labels are {}", labels.join(", "))
             }),

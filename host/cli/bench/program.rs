@@ -14,6 +14,8 @@ use warpslab_build::edit::importing_default_heap;
 pub const OURS: &str = "warpslab";
 /// CUDA's own `malloc`.
 pub const BUILTIN: &str = "builtin";
+/// Only the atomics that safe reuse needs, which no allocator can beat.
+pub const FLOOR: &str = "floor";
 
 macro_rules! sources {
     ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../../", $path)))),*] };
@@ -22,6 +24,7 @@ macro_rules! sources {
 const SOURCES: &[(&str, &str)] = sources![
     "include/warpslab.h",
     "benches/yardstick/builtin.cuh",
+    "benches/yardstick/floor.cuh",
     "benches/yardstick/harness.cu",
     "benches/workloads/application.cuh",
     "benches/workloads/graph.cuh",
@@ -41,6 +44,7 @@ const SOURCES: &[(&str, &str)] = sources![
 pub enum Allocator {
     Ours,
     Builtin,
+    Floor,
     /// Known by its header's name, without the extension.
     Adapter {
         label: String,
@@ -55,6 +59,7 @@ impl Allocator {
         match text {
             OURS => Ok(Self::Ours),
             BUILTIN => Ok(Self::Builtin),
+            FLOOR => Ok(Self::Floor),
             _ if !label.starts_with(char::is_alphanumeric) || !label.chars().all(is_plain) => Err(
                 "a header's name is its label, so it takes letters, then digits, '-', '_' or '.'"
                     .into(),
@@ -70,6 +75,7 @@ impl Allocator {
         match self {
             Self::Ours => OURS,
             Self::Builtin => BUILTIN,
+            Self::Floor => FLOOR,
             Self::Adapter { label, .. } => label,
         }
     }
@@ -84,10 +90,11 @@ impl Allocator {
         let header = match self {
             Self::Ours => return Ok("../workloads/hosted.cuh".into()),
             Self::Builtin => return Ok("builtin.cuh".into()),
+            Self::Floor => return Ok("floor.cuh".into()),
             Self::Adapter { header, .. } => header,
         };
         let path = header.canonicalize().with_context(|| {
-            format!("{} is not {OURS}, {BUILTIN} or an adapter header", header.display())
+            format!("{} is not {OURS}, {BUILTIN}, {FLOOR} or an adapter header", header.display())
         })?;
         match path.to_str() {
             Some(text) if !text.contains(['"', '\\', '\n']) => Ok(text.into()),
@@ -154,7 +161,7 @@ impl Compiler {
                 run(self.nvcc().args(["-dc", "-Xcompiler=-fPIC", "-o"]).args([&object, &library]))?;
                 link.args(["-rdc=true", "-shared", "-Xcompiler=-fPIC"]).arg(object);
             }
-            Allocator::Builtin => {}
+            Allocator::Builtin | Allocator::Floor => {}
             Allocator::Adapter { .. } => _ = link.args(adapter_flags),
         }
         run(&mut link)?;
