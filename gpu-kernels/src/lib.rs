@@ -81,7 +81,7 @@ pub use sync::stack::Stack;
 pub mod internals {
     pub use crate::heap::RawHeap;
     pub use crate::heap::gate::GateState;
-    pub use crate::heap::upkeep::Settings;
+    pub use crate::heap::upkeep::Setup;
     pub use crate::layout::{class, geometry, guard, log, mark, metadata, quarantine, slab, slot};
     pub use crate::list::shape::{ElementType, Shape as ListShape};
     pub use crate::platform::panic_record;

@@ -21,7 +21,7 @@ pub struct Demo {
     /// Threads, each with a tape of its own
     #[arg(long, default_value_t = 32768, value_parser = clap::value_parser!(u32).range(1..))]
     threads: u32,
-    /// The heap's limit, such as 64MiB [default: the free memory]
+    /// The heap's limit, such as 64MiB [default: the device's memory]
     #[arg(long, value_name = "SIZE")]
     heap_bytes: Option<Bytes>,
     #[command(flatten)]

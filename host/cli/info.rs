@@ -15,7 +15,7 @@ pub struct Info {
 #[derive(Serialize)]
 struct Report {
     version: &'static str,
-    /// `None` stands for the device's free memory.
+    /// `None` stands for the device's memory.
     heap_bytes: Option<u64>,
     cache_cap_bytes: u64,
     checked: bool,
@@ -92,7 +92,7 @@ impl Report {
         }
         match self.heap_bytes {
             Some(bytes) => writeln!(out, "Heap limit: {:#}", Bytes(bytes))?,
-            None => writeln!(out, "Heap limit: the device's free memory")?,
+            None => writeln!(out, "Heap limit: the device's memory")?,
         }
         match self.cache_cap_bytes {
             0 => writeln!(out, "Cache cap: room for every slab"),

@@ -47,12 +47,12 @@ impl Misuse {
     pub(crate) fn of_record(record: [u64; log::MISUSE_WORDS]) -> Option<Self> {
         let [code, address, chunk, size, block, thread] = record;
         let kinds = [
-            (log::Misuse::DoubleFree, MisuseKind::DoubleFree),
-            (log::Misuse::ForeignPointer, MisuseKind::ForeignPointer),
-            (log::Misuse::InteriorPointer, MisuseKind::InteriorPointer),
-            (log::Misuse::Overflow, MisuseKind::Overflow),
-            (log::Misuse::WriteAfterFree, MisuseKind::WriteAfterFree),
-            (log::Misuse::Underflow, MisuseKind::Underflow),
+            (log::MisuseCode::DoubleFree, MisuseKind::DoubleFree),
+            (log::MisuseCode::ForeignPointer, MisuseKind::ForeignPointer),
+            (log::MisuseCode::InteriorPointer, MisuseKind::InteriorPointer),
+            (log::MisuseCode::Overflow, MisuseKind::Overflow),
+            (log::MisuseCode::WriteAfterFree, MisuseKind::WriteAfterFree),
+            (log::MisuseCode::Underflow, MisuseKind::Underflow),
         ];
         let (_, kind) = kinds.into_iter().find(|&(raw, _)| raw as u64 == code)?;
         let [chunk, size] = [chunk, size].map(|word| (word != 0).then_some(word));

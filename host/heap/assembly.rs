@@ -2,7 +2,7 @@
 
 use std::{process, sync::Arc, time::Duration};
 
-use warpslab_device::internals::{Settings as DeviceSettings, geometry::Geometry};
+use warpslab_device::internals::{Setup, geometry::Geometry};
 
 use super::{
     exit,
@@ -53,7 +53,7 @@ impl Storage {
         let journal =
             Journal::new(&device, if matches!(backing, Backing::Fixed(_)) { limit } else { 0 })?;
         let quarantine = policy.checked.then(|| QuarantineList::new(&device, limit)).transpose()?;
-        let settings = DeviceSettings {
+        let settings = Setup {
             quarantine: quarantine.as_ref().map_or(0, |list| list.layout().0),
             log: journal.device_address(),
             stranger: journal.stranger_address(),

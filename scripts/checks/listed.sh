@@ -12,7 +12,7 @@ all_are_listed() {
     done
     for file in $(find "$1" -name '*.c' -o -name '*.cpp' -o -name '*.cu'); do
         name=${file##*/}
-        grep -rqw --include='*.sh' --include=CMakeLists.txt --exclude=listed.sh "${name%.*}" "$1" scripts ||
+        grep -rqE --include='*.sh' --include=CMakeLists.txt --exclude=listed.sh "^[^#]*\b${name//./\\.}\b" "$1" scripts ||
             die "no script builds $file"
         for name in $(sed -nE 's/^(static )?void (\w+)\((void)?\) \{.*/\2/p' "$file"); do
             (($(grep -cw "$name" "$file") > 1)) || die "nothing calls $name in $file"
@@ -30,5 +30,5 @@ planted() {
 
 all_are_listed tests
 planted "no mod line names" loom/src/models/mod.rs '/mod runs;/d'
-planted "no script builds" cpp/facts.cu "w $SCRATCH/tests/cpp/forgotten.cu"
+planted "no script builds" cpp/facts.cu "w $SCRATCH/tests/cpp/heap.cu"
 planted "nothing calls graph_node" cpp/dropin.cu '/"graph-node"/d'

@@ -2,7 +2,7 @@
 # fresh build, byte for byte.
 export WARPSLAB_PTX=fresh
 need_rust
-[[ $(ptx_sources_digest) == "$(<ptx/sources-digest)" ]] || die "ptx/ is older than its sources: run ./x ptx"
+[[ $(ptx_sources_digest) == "$(<ptx/sources-digest)" ]] || die "ptx/ does not match its sources: run ./x ptx"
 if [[ $(rustc --version) != "$(<ptx/rustc-version)" ]]; then
     echo "compared the sources only: ptx/ was made by $(<ptx/rustc-version), and this is $(rustc --version)"
     exit

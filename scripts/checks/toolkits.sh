@@ -31,7 +31,7 @@ link() {
 
 # The tree has machine code for sm_90. For sm_80, nvlink compiles the PTX with the limit recorded there.
 for arch in sm_90 sm_80; do
-    link nvcc "$old_dist" -arch=$arch -rdc=true -dlink -cubin tests/cpp/{largest_block,narrow_caller}.cu
+    link nvcc "$old_dist" -arch=$arch -rdc=true -dlink -cubin tests/cpp/{largest_block.cu,narrow_caller.cu}
     fits "$SCRATCH/linked" largest_block 48
     fits "$SCRATCH/linked" narrow_caller 32
 done

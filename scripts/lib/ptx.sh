@@ -24,8 +24,9 @@ edit_ptx() {
         --package warpslab-build --example edit -- "$@"
 }
 
-# A digest of the files from which the PTX is made.
+# A digest of the checked-in PTX, and of the files from which it is made.
 ptx_sources_digest() {
-    find build.rs gpu-kernels/src ptx-builder/src -name '*.rs' -print0 | LC_ALL=C sort -z | xargs -0 sha256sum |
+    find build.rs ptx gpu-kernels/{src,Cargo.toml} ptx-builder/src -name '*.rs' -print0 -o -name '*.ptx' -print0 \
+        -o -name Cargo.toml -print0 | LC_ALL=C sort -z | xargs -0 sha256sum |
         sha256sum | cut -d' ' -f1
 }

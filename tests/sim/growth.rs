@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::slice::from_ref;
 
-use crate::host::{AMPLE_WAIT_NS, answering_host, grasping_host};
+use warpslab_device::internals::metadata::Control;
+
+use crate::host::{AMPLE_WAIT_NS, answering_host, grasping_host, host_that, last_exchange};
 use crate::machine::Launch;
 use crate::programs::{
     Churn, fill, random_launch, random_plan, random_size, steady_launch, unstalled_launch,
@@ -82,5 +84,25 @@ fn a_waiting_crowd_seldom_crosses_the_bus() {
         let launch = steady_launch(rng.u64(..), vec![1; WAITERS], from_ref(&heap));
         let loads = launch.run(move |_| assert!(heap.malloc(64).is_none())).loads_from_host;
         assert!((TURNS..WAITERS as u64 * TURNS / 20).contains(&loads), "{loads} loads");
+    });
+}
+
+/// The slabs that the host took still lie in the pool, until a request finds them closed.
+#[test]
+fn a_run_regrows_what_the_host_took_before_the_heap_gets_longer() {
+    const RUNS: usize = 1000;
+    for_each_seed(1, |rng| {
+        let plan = Plan { slab_bytes: 64, slabs: 4000, ..random_plan(rng) };
+        let heap = ShadowHeap::growing(plan, AMPLE_WAIT_NS);
+        let host = Some(host_that(&heap, |asked| (1000, asked.max(40))));
+        let launch = Launch { host, ..steady_launch(rng.u64(..), vec![1], from_ref(&heap)) };
+        launch.run(move |_| {
+            let runs: Vec<_> = (0..RUNS).map(|_| heap.malloc(64)).collect();
+            runs.into_iter().for_each(|run| heap.free(run));
+            let extent = heap.counter(Control::Extent);
+            assert!(heap.give_back(last_exchange(&heap), || true) >= RUNS);
+            assert!(heap.malloc(64).is_some());
+            assert_eq!(heap.counter(Control::Extent), extent);
+        });
     });
 }

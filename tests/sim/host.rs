@@ -34,7 +34,7 @@ pub fn host_that(
         let request = requests.into_iter().rev().max_by_key(|request| request.exchange()).unwrap();
         let (delay, most) = decide(request.count());
         lane::sleep(delay);
-        if request.exchange() > read(&heap, GRANT_OFFSET).exchange() {
+        if request.exchange() > last_exchange(&heap) {
             // Short of what was asked, it still gets past the slabs that have memory.
             let slabs = request.first()..heap.absent_slabs(request.first(), most).end;
             heap.commit(slabs.clone());
@@ -55,9 +55,14 @@ pub fn grasping_host(heap: &Rc<ShadowHeap>, seed: u64, taken: Rc<Cell<usize>>) -
         if rounds.replace(rounds.get() + 1) > 40 {
             return;
         }
-        let exchange = read(&heap, GRANT_OFFSET).exchange();
+        let exchange = last_exchange(&heap);
         taken.set(taken.get() + heap.give_back(exchange, || rng.borrow_mut().u32(0..3) == 0));
     })
+}
+
+/// The number of the last request that the host answered.
+pub fn last_exchange(heap: &ShadowHeap) -> u32 {
+    read(heap, GRANT_OFFSET).exchange()
 }
 
 fn read(heap: &ShadowHeap, offset: usize) -> Grant {

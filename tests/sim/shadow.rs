@@ -15,7 +15,7 @@ use warpslab_device::internals::mark::Mark;
 use warpslab_device::internals::metadata::{Address, Control, Entry, Layout};
 use warpslab_device::internals::slab::State;
 use warpslab_device::internals::slot::Lease;
-use warpslab_device::internals::{Native, Platform, RawHeap, Settings};
+use warpslab_device::internals::{Native, Platform, RawHeap, Setup};
 
 use crate::machine::{Sim, lane};
 use crate::programs::steady_launch;
@@ -122,12 +122,12 @@ impl ShadowHeap {
             allocations: Cell::new(0),
             nulls: Cell::new(0),
         };
-        let settings = Settings {
+        let settings = Setup {
             slab_count: plan.slabs,
             cache_slabs: plan.cache_slabs,
             mailbox: heap.mailbox() as u64,
             growth_wait_ns,
-            ..Settings::default()
+            ..Setup::default()
         };
         // The format depends on the platform, so a lane makes it.
         let heap = Rc::new(heap);

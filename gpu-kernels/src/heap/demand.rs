@@ -20,7 +20,7 @@ const AHEAD: u32 = 4;
 /// The least that a lease wants: this share of a slab, or this many chunks if that is fewer.
 const FIRST_SHARE: u32 = 32;
 const FIRST_CHUNKS: u32 = 256;
-/// The least that a lease of a further level wants.
+/// The least that a lease of a further level wants, unless a slab has fewer.
 const FURTHER_CHUNKS: u32 = 128;
 /// A lease that ran out sooner than this is followed by one `QUICKENING` times as large, up to a slab.
 const QUICK_US: u32 = 20_000;
@@ -142,7 +142,7 @@ impl<P: Platform> Slot<P> {
         // With many classes in use, a slab for each slot is dear.
         let is_busy = chunks >= (QUICKENING * least * classes).min(capacity);
         if !is_first {
-            chunks = chunks.max(FURTHER_CHUNKS);
+            chunks = chunks.max(FURTHER_CHUNKS.min(capacity));
         }
         let is_crowded = is_first && for_waiting >= CROWD_SLABS * capacity;
         let has_plenty = has_plenty || is_crowded && may_grow;

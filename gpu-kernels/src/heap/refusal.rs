@@ -20,7 +20,7 @@ use crate::layout::log::Cause;
 use crate::layout::metadata::{Control, Header};
 use crate::platform::Platform;
 use crate::supply::epoch::LOW_FIELD;
-use crate::supply::growth::{Growth, Progress};
+use crate::supply::growth::{GrowthOutcome, Progress};
 
 const MAY_GROW: u64 = 1 << 20;
 
@@ -156,6 +156,7 @@ impl<P: Platform> RawHeap<P> {
         // Relaxed: as in `refusal_stands`. Most callers stop at the first test, and need no fence.
         let refusal = self.metadata.header(class, Header::Refusal).load(Relaxed);
         refusal & LOW_FIELD == 1 && {
+            // Pairs with the release in `Slab::settle`, as in `refusal_stands`.
             P::acquire_fence();
             self.metadata.epoch().read() == refusal & !LOW_FIELD
         }
@@ -196,12 +197,12 @@ impl<P: Platform> RawHeap<P> {
     #[inline(never)]
     pub(super) fn grow(self, seen: Progress, start: u32, slabs: u32, is_wish: bool) -> bool {
         match self.metadata.request_growth(seen, start, slabs, is_wish) {
-            Growth::Impossible(cause) => {
+            GrowthOutcome::Impossible(cause) => {
                 self.note_cause(cause);
                 return false;
             }
-            Growth::ByAnother => {}
-            Growth::Granted(grant) => {
+            GrowthOutcome::ByAnother => {}
+            GrowthOutcome::Granted(grant) => {
                 // SAFETY: the host grants only slabs that it has committed.
                 unsafe { self.add_slabs(grant.first(), grant.count(), Some(grant.exchange())) };
                 self.metadata.finish_growth();

@@ -103,7 +103,7 @@ impl<P: Platform> RawHeap<P> {
             self.metadata.epoch().advance();
             return None;
         }
-        // Pairs with the release in `reopen`, if that cleared a mark while the slab lay unused.
+        // Pairs with the fence in `add_slabs`, if that cleared a mark while the slab lay unused.
         P::acquire_fence();
         self.metadata.count_in_use(slabs);
         Some(first)

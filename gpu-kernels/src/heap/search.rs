@@ -139,16 +139,15 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     pub(super) fn search_for_run(self, slabs: u32, step: u32, witness: bool) -> Search<u32> {
         let extent = self.metadata.extent();
-        if witness || self.uncounted_slabs(extent) > extent / NEGLIGIBLE_SHARE {
-            self.search_table_for_run(slabs, step, witness)
-        } else {
-            self.search_pool_for_run(slabs, step)
-        }
+        let trusts_pool = !witness && self.uncounted_slabs(extent) <= extent / NEGLIGIBLE_SHARE;
+        let in_pool = if trusts_pool { self.search_pool_for_run(slabs, step) } else { None };
+        in_pool.unwrap_or_else(|| self.search_table_for_run(slabs, step, witness))
     }
 
-    /// Trusts the pool and the cache to hold all the room.
+    /// Trusts the pool and the cache to hold all the room. `None` if it meets slabs that the host has
+    /// closed: there may be many more, and the heap should grow where they are.
     #[inline(never)]
-    fn search_pool_for_run(self, slabs: u32, step: u32) -> Search<u32> {
+    fn search_pool_for_run(self, slabs: u32, step: u32) -> Option<Search<u32>> {
         let (pool, extent) = (self.metadata.pool(), self.metadata.extent());
         if pool.len() + self.metadata.cached() >= slabs && !pool.has_run(slabs) {
             self.metadata.flush_cache();
@@ -158,15 +157,14 @@ impl<P: Platform> RawHeap<P> {
             let held =
                 if step == slabs { pool.take_run(slabs, self.metadata.seed()) } else { None };
             let held = held.or_else(|| pool.take_lowest(slabs, step));
-            let held = held.or_else(|| pool.take_lowest(slabs, 1));
-            if let Some(first) = held.and_then(|held| self.join_run(held)) {
-                return Search::Found(first);
+            if let Some(held) = held.or_else(|| pool.take_lowest(slabs, 1)) {
+                return self.join_run(held).map(Search::Found);
             }
         }
         let is_taken = |&slab: &u32| !self.metadata.slab(slab).observe(0).is(Role::Unused);
         let tail = if fits { extent } else { extent.saturating_sub(slabs - 1) };
         let start = (tail..extent).rfind(is_taken).map_or(tail, |slab| slab + 1);
-        Search::Missed(Lack { in_transit: fits, ..self.lack_beyond(start, slabs) })
+        Some(Search::Missed(Lack { in_transit: fits, ..self.lack_beyond(start, slabs) }))
     }
 
     /// Moves every unused or empty slab to the pool first.

@@ -64,7 +64,9 @@ impl<P: Platform> Slot<P> {
     /// Where the lane of a `ticket` past the end draws next. If that is here, it waits first.
     #[inline(always)]
     pub(super) fn onward(self, ticket: Lease) -> Self {
-        let skips_the_wait = ticket.is_recycled() & (self.level() < STANDBY_LEVELS);
+        // The last level always waits, so that a lane that goes round gives up in the end.
+        let standbys = STANDBY_LEVELS.min(self.metadata.layout.slot_levels() - 1);
+        let skips_the_wait = ticket.is_recycled() & (self.level() < standbys);
         self.further(ticket.hops().max(skips_the_wait.into()))
     }
 

@@ -15,7 +15,7 @@ use crate::supply::{Held, Metadata};
 /// What is fixed when a heap is formatted.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
-pub struct Settings {
+pub struct Setup {
     /// The slab count of the heap's geometry.
     pub slab_count: u32,
     /// How many empty slabs the cache may hold. More than the heap has means all.
@@ -41,16 +41,16 @@ impl<P: Platform> RawHeap<P> {
     /// Nothing else uses the heap yet. The slab count is that of the layout's geometry, and a heap
     /// that grows has a mailbox that lives as long as it does. So does a log, and the
     /// zeroed quarantine of a checked heap.
-    pub unsafe fn format(self, settings: Settings) {
+    pub unsafe fn format(self, setup: Setup) {
         let control = |word| self.metadata.control(word);
-        control(Control::SlabCount).store(settings.slab_count.into());
-        control(Control::Stranger).store(settings.stranger);
-        control(Control::Mailbox).store(settings.mailbox);
-        control(Control::GrowthWait).store(settings.growth_wait_ns);
-        control(Control::Log).store(settings.log);
-        control(Control::Quarantine).store(settings.quarantine);
-        control(Control::TrapsOnFailure).store(settings.traps_on_failure.into());
-        self.metadata.format_cache(settings.cache_slabs.min(settings.slab_count));
+        control(Control::SlabCount).store(setup.slab_count.into());
+        control(Control::Stranger).store(setup.stranger);
+        control(Control::Mailbox).store(setup.mailbox);
+        control(Control::GrowthWait).store(setup.growth_wait_ns);
+        control(Control::Log).store(setup.log);
+        control(Control::Quarantine).store(setup.quarantine);
+        control(Control::TrapsOnFailure).store(setup.traps_on_failure.into());
+        self.metadata.format_cache(setup.cache_slabs.min(setup.slab_count));
 
         let layout = self.layout();
         let largest = Class::of(1 << layout.slab_shift() >> 1, layout.slab_shift());

@@ -18,7 +18,7 @@ pub const FAILURE: usize = 0;
 pub const TALLIES: usize = FAILURE + 4;
 /// The number of tallies.
 pub const TALLY_COUNT: usize = 32;
-/// The index of [`MISUSE_COUNT`] records of a [`Misuse`], an address, the chunk that this lies in
+/// The index of [`MISUSE_COUNT`] records of a [`MisuseCode`], an address, the chunk that this lies in
 /// or 0, that chunk's requested size or 0, and a [`Caller`].
 pub const MISUSES: usize = TALLIES + 2 * TALLY_COUNT;
 /// The number of those records.
@@ -51,7 +51,7 @@ pub enum Cause {
 /// What a checked heap catches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Misuse {
+pub enum MisuseCode {
     DoubleFree = 1,
     ForeignPointer,
     InteriorPointer,

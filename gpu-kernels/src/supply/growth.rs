@@ -155,7 +155,7 @@ impl Progress {
 }
 
 /// How a request for growth ended.
-pub(crate) enum Growth {
+pub(crate) enum GrowthOutcome {
     /// The heap cannot grow now.
     Impossible(Cause),
     /// Another group took up a grant, or the host denied something else.
@@ -180,12 +180,12 @@ impl<P: Platform> Metadata<P> {
         first: u32,
         slabs: u32,
         is_wish: bool,
-    ) -> Growth {
+    ) -> GrowthOutcome {
         // Relaxed: two constants.
         let wait = self.control(Control::GrowthWait).load(Relaxed);
         let mailbox = self.control(Control::Mailbox).load(Relaxed) as usize;
         if wait == 0 {
-            return Growth::Impossible(Cause::HostSilent);
+            return GrowthOutcome::Impossible(Cause::HostSilent);
         }
         let (progress, waiters) = (self.control(Control::Growth), self.control(Control::Waiters));
         let request = Request::new(seen.exchange() + 1, first, slabs);
@@ -198,9 +198,9 @@ impl<P: Platform> Metadata<P> {
                 // The answer after a timeout may be from long ago.
                 let is_denied = (1..=slabs).contains(&current.denied_slabs()) && !seen.unanswered();
                 return if is_denied {
-                    Growth::Impossible(Cause::DeviceFull)
+                    GrowthOutcome::Impossible(Cause::DeviceFull)
                 } else {
-                    Growth::ByAnother
+                    GrowthOutcome::ByAnother
                 };
             }
             // Relaxed: a hint.
@@ -218,7 +218,7 @@ impl<P: Platform> Metadata<P> {
                     if progress.compare_and_swap(current.0, taken.0, Relaxed).is_ok()
                         && grant.count() != 0
                     {
-                        return Growth::Granted(grant);
+                        return GrowthOutcome::Granted(grant);
                     }
                     continue;
                 }
@@ -235,7 +235,7 @@ impl<P: Platform> Metadata<P> {
                 unsafe { P::store_to_host(mailbox + offset, request.0) };
             }
             if current.unanswered() {
-                return Growth::Impossible(Cause::HostSilent);
+                return GrowthOutcome::Impossible(Cause::HostSilent);
             }
             if P::now().wrapping_sub(start) > wait {
                 // If this fails, the next turn sees what changed.

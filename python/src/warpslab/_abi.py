@@ -11,6 +11,8 @@ CACHE_EVERY_SLAB = 2**64 - 1
 # A list's shape holds its count below this bit, and then its element type.
 LIST_COUNT_BITS = 40
 LIST_FAILED_BIT = 58
+# An element type holds its size below this bit, and then its kind.
+ELEMENT_SIZE_BITS = 16
 
 
 class Status(IntEnum):

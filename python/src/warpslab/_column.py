@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import numpy.typing as npt
 
-from ._abi import DEVICE_CPU, ElementKind
+from ._abi import DEVICE_CPU, ELEMENT_SIZE_BITS, ElementKind
 from ._arrays import ArrayView, element_type
 from ._library import ColumnHandle
 
@@ -17,14 +17,14 @@ _KINDS = {"u": ElementKind.UNSIGNED, "i": ElementKind.SIGNED, "f": ElementKind.F
 def list_element(dtype: Any) -> np.dtype[Any]:
     """The type of a list's elements. `str` and `bytes` stand for bytes."""
     element = np.dtype(np.uint8) if dtype is str or dtype is bytes else element_type(dtype)
-    if element.hasobject or not element.isnative or not 0 < element.itemsize < 1 << 16:
+    if element.hasobject or not element.isnative or not 0 < element.itemsize < 1 << ELEMENT_SIZE_BITS:
         raise TypeError(f"a list cannot hold {element}")
     return element
 
 
 def type_code(element: np.dtype[Any]) -> int:
     """`WARPSLAB_TYPE` of `warpslab_list.h`."""
-    return _KINDS.get(element.kind, ElementKind.OPAQUE) << 16 | element.itemsize
+    return _KINDS.get(element.kind, ElementKind.OPAQUE) << ELEMENT_SIZE_BITS | element.itemsize
 
 
 class Column:

@@ -76,6 +76,7 @@ def python_against_both(abi: dict[str, Any]) -> Iterator[str]:
         "DEVICE_CPU": abi["DEVICE_CPU"],
         "LIST_FAILED": 1 << abi["LIST_FAILED_BIT"],
         "LIST_SHAPE(1, 0)": 1 << abi["LIST_COUNT_BITS"],
+        "TYPE(1, 0)": 1 << abi["ELEMENT_SIZE_BITS"],
     }
     for enum, prefix in PYTHON_ENUMS.items():
         constants |= {prefix + member.name: member.value for member in abi[enum]}

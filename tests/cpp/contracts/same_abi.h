@@ -6,7 +6,7 @@
 
 // One side may not say what a pointer points to.
 template <class T>
-constexpr bool is_untyped = std::is_void_v<T> || std::is_class_v<T> || std::is_same_v<T, unsigned char>;
+constexpr bool is_untyped = std::is_void_v<T> || std::is_same_v<T, unsigned char>;
 
 template <class A, class B>
 constexpr bool same_type() {
@@ -17,7 +17,9 @@ constexpr bool same_type() {
   } else if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B>) {
     using ToA = std::remove_cv_t<std::remove_pointer_t<A>>;
     using ToB = std::remove_cv_t<std::remove_pointer_t<B>>;
-    return is_untyped<ToA> || is_untyped<ToB> || same_type<ToA, ToB>();
+    // Each language has its own struct, and SAME_FIELD compares those.
+    constexpr bool are_structs = std::is_class_v<ToA> && std::is_class_v<ToB>;
+    return is_untyped<ToA> || is_untyped<ToB> || are_structs || same_type<ToA, ToB>();
   } else {
     return std::is_same_v<A, B>;
   }

@@ -14,7 +14,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::heap::RawHeap;
 use crate::layout::class::MIN_CHUNK_BYTES;
 use crate::layout::guard::{self, FREED, FRONT, GUARD, Guarded, Owned, POISON, Seal, Sealed};
-use crate::layout::log::{self, Caller, Misuse};
+use crate::layout::log::{self, Caller, MisuseCode};
 use crate::layout::metadata::Control;
 use crate::layout::slab::{Role, State};
 use crate::platform::Platform;
@@ -23,7 +23,7 @@ use crate::sync::word::Word;
 /// Why a pointer is not that of a live chunk.
 #[derive(Clone, Copy)]
 pub(super) struct Finding {
-    pub misuse: Misuse,
+    pub misuse: MisuseCode,
     /// The pointer, or the first byte that was wrongly written.
     pub address: usize,
     /// The address that the chunk's owner got, and the size it asked for. Each is 0 if unknown.
@@ -33,7 +33,7 @@ pub(super) struct Finding {
 
 impl Finding {
     #[inline(always)]
-    fn within(owned: Owned, misuse: Misuse, address: usize) -> Self {
+    fn within(owned: Owned, misuse: MisuseCode, address: usize) -> Self {
         Self { misuse, address, chunk: owned.address, size: owned.size }
     }
 }
@@ -82,10 +82,10 @@ impl<P: Platform> RawHeap<P> {
         match self.seal_as_freed(address) {
             Ok((chunk, owned)) => {
                 if let Some(written) = chunk.find_underflow(owned, self.loader()) {
-                    self.report(Finding::within(owned, Misuse::Underflow, written));
+                    self.report(Finding::within(owned, MisuseCode::Underflow, written));
                 }
                 if let Some(written) = chunk.find_overflow(owned, self.loader()) {
-                    self.report(Finding::within(owned, Misuse::Overflow, written));
+                    self.report(Finding::within(owned, MisuseCode::Overflow, written));
                 }
                 self.fill(chunk.front_start(address), chunk.freed_end(address), FREED);
                 self.sign(chunk);
@@ -162,45 +162,53 @@ impl<P: Platform> RawHeap<P> {
         let wrong = |misuse| Err(Finding { misuse, address, chunk: 0, size: 0 });
         let in_heap = |&(slab, _): &(u32, u32)| u64::from(slab) < self.read(Control::Extent);
         let Some((slab, _)) = self.layout().locate(address).filter(in_heap) else {
-            return wrong(Misuse::ForeignPointer);
+            return wrong(MisuseCode::ForeignPointer);
         };
         let Some(chunk) = self.owned_at(address) else {
             let in_run = State(self.metadata.state(slab).load(Relaxed)).is(Role::Run);
-            return wrong(if in_run { Misuse::InteriorPointer } else { Misuse::DoubleFree });
+            return wrong(if in_run {
+                MisuseCode::InteriorPointer
+            } else {
+                MisuseCode::DoubleFree
+            });
         };
         let (slab, offset, descriptor) = self.describe(chunk.start);
         if descriptor.class().is_some() {
             // The host may have taken an empty slab's memory away.
             let state = State(self.metadata.state(slab).load(Relaxed));
             if state.count() == 0 || state.is_marked() && self.is_only_leased(slab, state) {
-                return wrong(Misuse::DoubleFree);
+                return wrong(MisuseCode::DoubleFree);
             }
             let (index, shape) = (descriptor.chunk_index(offset), descriptor.shape());
             if index >= shape.capacity {
-                return wrong(Misuse::InteriorPointer);
+                return wrong(MisuseCode::InteriorPointer);
             }
             let word = self.layout().bitmap_end(slab, shape) - 8 * (index as usize / 64 + 1);
             if self.payload(word).load(Relaxed) >> (index % 64) & 1 != state.polarity().into() {
                 let was_given = address.is_multiple_of(MIN_CHUNK_BYTES);
-                return wrong(if was_given { Misuse::DoubleFree } else { Misuse::InteriorPointer });
+                return wrong(if was_given {
+                    MisuseCode::DoubleFree
+                } else {
+                    MisuseCode::InteriorPointer
+                });
             }
         }
         match chunk.unseal(Seal(self.payload(chunk.seal_address()).load(Relaxed))) {
             Some(Sealed::Live(owned)) if address == owned.address => Ok((chunk, owned)),
             Some(Sealed::Live(owned)) => {
-                Err(Finding::within(owned, Misuse::InteriorPointer, address))
+                Err(Finding::within(owned, MisuseCode::InteriorPointer, address))
             }
             Some(Sealed::Freed(owned)) if address == owned.address => {
-                Err(Finding::within(owned, Misuse::DoubleFree, address))
+                Err(Finding::within(owned, MisuseCode::DoubleFree, address))
             }
             // It stays allocated: with no seal, nothing could stop a second free.
             None if chunk.front_ends_at(address, self.loader()) => Err(Finding {
-                misuse: Misuse::Overflow,
+                misuse: MisuseCode::Overflow,
                 address: chunk.seal_address(),
                 chunk: address,
                 size: 0,
             }),
-            _ => wrong(Misuse::InteriorPointer),
+            _ => wrong(MisuseCode::InteriorPointer),
         }
     }
 
@@ -227,7 +235,7 @@ impl<P: Platform> RawHeap<P> {
         let [live, freed] = [chunk.seal(Sealed::Live(owned)), chunk.seal(Sealed::Freed(owned))];
         match self.payload(chunk.seal_address()).compare_and_swap(live.0, freed.0, Relaxed) {
             Ok(()) => Ok((chunk, owned)),
-            Err(_) => Err(Finding::within(owned, Misuse::DoubleFree, address)),
+            Err(_) => Err(Finding::within(owned, MisuseCode::DoubleFree, address)),
         }
     }
 
@@ -258,7 +266,7 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     pub(super) fn record_misuse(self, finding: Finding, caller: Caller) {
         let Finding { misuse, address, chunk, size } = finding;
-        if misuse == Misuse::ForeignPointer {
+        if misuse == MisuseCode::ForeignPointer {
             self.metadata.control(Control::ForeignFrees).count(1);
         }
         // Relaxed: it only deals out the records.

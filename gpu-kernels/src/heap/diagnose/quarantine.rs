@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::checked::{Finding, Terms};
 use crate::heap::RawHeap;
 use crate::layout::guard::{self, Seal, Sealed};
-use crate::layout::log::Misuse;
+use crate::layout::log::MisuseCode;
 use crate::layout::metadata::Control;
 use crate::layout::quarantine::{Counter, Quarantine};
 use crate::platform::Platform;
@@ -136,7 +136,7 @@ impl<P: Platform> RawHeap<P> {
                 Some(Sealed::Freed(owned)) => owned.size,
                 _ => 0,
             };
-            let finding = Finding { misuse: Misuse::WriteAfterFree, address, chunk: old, size };
+            let finding = Finding { misuse: MisuseCode::WriteAfterFree, address, chunk: old, size };
             self.record_misuse(finding, chunk.caller(&load));
         }
         match PartialWarp::enter() {

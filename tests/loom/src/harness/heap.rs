@@ -14,7 +14,7 @@ use warpslab_device::internals::metadata::{Address, Control, Entry, Header, WHOL
 use warpslab_device::internals::quarantine::Quarantine;
 use warpslab_device::internals::slab::State;
 use warpslab_device::internals::slot::Lease;
-use warpslab_device::internals::{Platform, RawHeap, Settings};
+use warpslab_device::internals::{Platform, RawHeap, Setup};
 
 use super::leases::{Leases, slots};
 use super::memory::{self, Kind};
@@ -38,7 +38,7 @@ thread_local!(static OWNED: RefCell<Vec<Range<usize>>> = RefCell::default());
 #[derive(Clone, Copy)]
 pub struct Model {
     geometry: Geometry,
-    settings: Settings,
+    settings: Setup,
     committed_slabs: u32,
     bound: usize,
 }
@@ -48,7 +48,7 @@ impl Model {
     pub fn new(slab_count: u32, slab_bytes: usize) -> Self {
         Self {
             geometry: Geometry::new(slab_bytes, slab_count).unwrap(),
-            settings: Settings { slab_count, ..Settings::default() },
+            settings: Setup { slab_count, ..Setup::default() },
             committed_slabs: slab_count,
             bound: 3,
         }
