@@ -53,7 +53,7 @@ impl Storage {
         let journal =
             Journal::new(&device, if matches!(backing, Backing::Fixed(_)) { limit } else { 0 })?;
         let quarantine = policy.checked.then(|| QuarantineList::new(&device, limit)).transpose()?;
-        let settings = Setup {
+        let setup = Setup {
             quarantine: quarantine.as_ref().map_or(0, |list| list.layout().0),
             log: journal.device_address(),
             stranger: journal.stranger_address(),
@@ -68,7 +68,7 @@ impl Storage {
                 _ => 0,
             },
         };
-        let image = Arc::new(Image::new(&device, geometry, layout, settings)?);
+        let image = Arc::new(Image::new(&device, geometry, layout, setup)?);
         // SAFETY: nobody has the heap's handle yet.
         let upload = |stream: Stream| unsafe { image.upload_new(&stream) };
         let (memory, tool) = match backing {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use warpslab_device::internals::{
-    Native, RawHeap, Settings,
+    Native, RawHeap, Setup,
     geometry::Geometry,
     metadata::{Address, Control, Entry, Layout},
 };
@@ -30,25 +30,20 @@ pub(super) struct Image {
     /// Kept, since the driver may wait for running kernels when it is given back.
     zeros: SharedPage,
     geometry: Geometry,
-    settings: Settings,
+    setup: Setup,
     /// Where the real metadata starts.
     device_start: u64,
 }
 
 impl Image {
-    pub fn new(
-        device: &Device,
-        geometry: Geometry,
-        layout: Layout,
-        settings: Settings,
-    ) -> Result<Self> {
+    pub fn new(device: &Device, geometry: Geometry, layout: Layout, setup: Setup) -> Result<Self> {
         // The copy ends at a multiple of 4096, as a layout requires.
         let words = geometry.metadata_bytes().next_multiple_of(4096) / WORD_BYTES;
         Ok(Self {
             memory: SharedPage::unpinned(device, words)?,
             zeros: SharedPage::new(device, ZERO_WORDS.min(words))?,
             geometry,
-            settings,
+            setup,
             device_start: (layout.base() - geometry.metadata_bytes()) as u64,
         })
     }
@@ -61,7 +56,7 @@ impl Image {
     }
 
     pub fn cache_slabs(&self) -> u32 {
-        self.settings.cache_slabs
+        self.setup.cache_slabs
     }
 
     /// Keeps kernels from waiting for more than a reserve of `bytes` while that has room.
@@ -85,8 +80,8 @@ impl Image {
         if self.control(Control::SlabCount).load(Relaxed) != 0 {
             self.words().iter().for_each(|word| word.store(0, Relaxed));
         }
-        // SAFETY: the words are zero, and the heap keeps the settings' mailbox alive.
-        unsafe { self.heap().format(self.settings) };
+        // SAFETY: the words are zero, and the heap keeps the setup's mailbox alive.
+        unsafe { self.heap().format(self.setup) };
         committed.into_iter().for_each(|slabs| self.add_slabs(slabs));
     }
 
@@ -129,7 +124,7 @@ impl Image {
             unsafe { stream.write_async(self.device_start + (first * WORD_BYTES) as u64, from) }
         };
         let slabs =
-            (self.control(Control::Extent).load(Relaxed) as u32).max(self.settings.cache_slabs);
+            (self.control(Control::Extent).load(Relaxed) as u32).max(self.setup.cache_slabs);
         let index = |address| (address - words.as_ptr().addr()) / WORD_BYTES;
         let queued = (0..words.len())
             .step_by(ZERO_WORDS)
