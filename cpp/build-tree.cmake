@@ -1,5 +1,6 @@
 # Builds the installable tree in BINARY/tree. That happens while CMake configures, since the targets'
 # link flags come from the libraries, and again only when a source or a setting has changed.
+# It uses the checked-in PTX, and writes only to the build folder and Cargo's cache.
 
 function(_warpslab_build_tree source binary)
   set(settings)

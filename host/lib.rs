@@ -32,6 +32,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! `PtxBuilder` sets `RUSTC_BOOTSTRAP` for the GPU build, so the crate may also use
+//! `#![feature(abi_ptx)]` and `extern "ptx-kernel"`. It must then name `warpslab_device` somewhere,
+//! or that is not linked.
+//!
 //! The program includes that file as `ptx`, and runs the kernel:
 //!
 //! ```no_run

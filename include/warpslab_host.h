@@ -4,6 +4,7 @@
  * context (the CUDA runtime's), and leaves the thread's current context as it found it.
  *
  * Any thread may call any function. A null heap or result pointer is WARPSLAB_INVALID_ARGUMENT.
+ * No Rust panic crosses a call. Once loaded, the library stays loaded.
  */
 #ifndef WARPSLAB_HOST_H
 #define WARPSLAB_HOST_H

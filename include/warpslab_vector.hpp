@@ -40,7 +40,8 @@ struct type_of {
 
 #ifdef __CUDACC__
 
-/// A list that one thread builds. release() hands it over for heap::gather.
+/// A list that one thread builds. release() hands it over for heap::gather. It can be moved but not
+/// copied, and its destructor frees what was not released. It grows fourfold up to 4 KiB, then twofold.
 ///
 /// A call that cannot get memory changes no element, and marks the vector as failed. It then grows
 /// no more, and gather reports it.

@@ -4,6 +4,14 @@
 // Each executable or shared library that links the drop-in has its own device module and its own
 // copy of the hooks. The heaps, one for each context, belong to libwarpslab.so and are shared.
 // Hooks run before main and after it, so nothing here has a destructor.
+//
+// nvcc compiles all device allocation to calls of three functions, and the device linker prefers
+// our definitions to CUDA's. NVIDIA does not document this, so the tests inspect the linked code
+// and run it.
+//
+// A launch uses the heap of the context where the kernel runs, also on another context's stream, or
+// through the driver with a handle from the runtime. A green context shares its primary context's
+// heap. If the card was too full for a heap, each launch tries again.
 #pragma once
 
 #include <cuda.h>

@@ -1,4 +1,8 @@
 //! `warpslab demo`
+//!
+//! Each thread records Euler steps on a tape, which it doubles by `malloc`, copy and `free`. A
+//! second kernel reads the tape backwards and frees it. Every gradient is compared with central
+//! differences on the CPU. Times are wall-clock, for both kernels.
 
 use std::{io::Write, time::Duration};
 

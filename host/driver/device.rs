@@ -22,6 +22,8 @@ pub struct Device(Option<Arc<Context>>);
 
 impl Device {
     /// The GPU with this CUDA ordinal. A card older than compute capability 7.5 is refused.
+    /// The driver is loaded at first use, so a program starts without one, and gets `Error::NoGpu`
+    /// here.
     pub fn gpu(ordinal: u32) -> Result<Self> {
         Ok(Self(Some(Arc::new(Context::retain(ordinal)?))))
     }

@@ -3,6 +3,14 @@
 //! CUDA sizes a kernel's stack itself, unless the kernel recurses or hides its callees. Then the
 //! limit applies, and has to cover the allocator too. Raising it waits for running kernels and takes
 //! hundreds of MiB, so it is raised only for code that needs it, or that we have not seen.
+//!
+//! | The code is | The limit is raised |
+//! |---|---|
+//! | Linked by nvcc, `Module::link` or `warpslab.cupy` | If a recursive kernel can reach the allocator |
+//! | A program with only PTX, or compressed machine code, as with `-G` | Always |
+//! | Loaded by `Module::load` | To an estimate, for kernels that need one |
+//! | Any other module that is bound | Always; for Rust kernels, to the largest of their estimates |
+//! | Never seen by warpslab | When the program first gets a heap's kernel argument, if warpslab has inspected no code by then or `warpslab_ptx()` was called. With Rust's feature `cuda`, and for Python's `heap.ref`, always. |
 
 use std::{
     collections::BTreeSet,

@@ -9,6 +9,15 @@ pub enum ListFault {
     /// Its elements are not of the type that was asked for.
     WrongType,
     /// It has been gathered, or its chunk has been freed.
+    ///
+    /// That is not always detected:
+    ///
+    /// | The list | Is refused |
+    /// |---|---|
+    /// | Is in an array that was gathered or freed | Always |
+    /// | Is from before a reset | Until its memory is in use again |
+    /// | Is a copy of a gathered list | Until its memory is written again, if it holds at least 8 bytes of numbers or text. Beyond 65,536 rows, one such list in 1024 is examined. A checked heap examines every list. |
+    /// | Shares its memory with another row | Never, though a checked heap reports the second free |
     Stale,
     /// Its chunk is not in this heap.
     OtherHeap,

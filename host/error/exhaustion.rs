@@ -27,6 +27,10 @@ pub struct Exhaustion {
     /// The memory that the heap held.
     pub committed_bytes: u64,
     /// A limit to try, unless no limit that the device has room for would help.
+    ///
+    /// It is twice the sum of the limit and the unmet demand, rounded up to a power of two, and no
+    /// more than the device has room for. A thread that gave up is taken to have needed a chunk of
+    /// the mean live size. After a fault it is at least eight times the limit, if that fits.
     pub suggested_bytes: Option<u64>,
     #[serde(skip)]
     pub(crate) limit_source: LimitSource,

@@ -1,4 +1,10 @@
 //! The host's side of growth. The device crate's `supply::growth` describes the exchanges.
+//!
+//! A heap starts with at most 16 MiB, or, with a limit above about 60 GiB, its metadata and 8 MiB.
+//! The constants below set its steps, of which the smallest is 64 MiB if the limit is above 4 GiB.
+//! A step takes at most half of the card's free memory, unless a request needs more. On a full
+//! card, a request that cannot fit commits nothing, and each later one asks again. After a timeout,
+//! requests get null at once until the host has answered.
 
 use std::{
     ops::Range,

@@ -1,4 +1,7 @@
 //! The heap validator: checks that the metadata of a heap at rest agrees with itself.
+//!
+//! It checks the invariants of docs/design.md, that runs do not overlap, that bitmaps recorded as
+//! clear are so, and that the counters are exact. It does not look inside chunks.
 
 use warpslab_device::internals::GateState;
 use warpslab_device::internals::cache::shard_count;

@@ -13,6 +13,8 @@ use crate::{
 };
 
 /// The allocator as PTX for your own linker. It defines the functions of `warpslab.h`.
+/// It is for sm_75 and later, and needs CUDA 12.9. `Module::link` falls back to PTX 7.0 on an older
+/// driver.
 pub const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/warpslab.ptx"));
 
 /// What each thread of a 1024-thread block has. A callee sets its caller's register count.

@@ -68,6 +68,7 @@ unsafe impl Sync for Module {}
 impl Module {
     /// Links PTX files (from `nvcc -rdc=true -ptx`, say) with the allocator and loads the result.
     /// If that fails, [`Error::Link`] has the linker's log.
+    /// The PTX needs no register flag.
     pub fn link(device: &Device, ptx: &[&str]) -> Result<Self> {
         ptx.iter().try_for_each(|ptx| version::check_ptx(ptx))?;
         let sources = ptx.iter().map(|ptx| Source::users(ptx));
@@ -76,6 +77,9 @@ impl Module {
 
     /// Loads PTX that already contains the allocator, as a Rust kernel crate's does. It fails if
     /// that allocator is of another layout version than this crate.
+    ///
+    /// The kernels' limit on registers applies to the rest of the module too, as it does in
+    /// `warpslab_build::assemble`.
     pub fn load(device: &Device, ptx: &str) -> Result<Self> {
         version::check_ptx(ptx)?;
         let load = || {
@@ -185,6 +189,7 @@ impl Module {
     }
 
     /// Finds a kernel by its name in the PTX, and raises the stack limit if that kernel needs it.
+    /// A context has one limit, so the needs of several kernels do not add up.
     pub fn kernel(&self, name: &str) -> Result<Kernel<'_>> {
         let mut function = ptr::null_mut();
         self.look_up(name, |name| {
@@ -347,6 +352,11 @@ unsafe impl Sync for Kernel<'_> {}
 impl Kernel<'_> {
     /// Queues the kernel and returns before it has run. A kernel of [`Module::load`] refuses
     /// arguments of the wrong number or size, and finds no heap if the bound one has been dropped.
+    ///
+    /// A buffer or heap of another device, or a `&&` reference to one, is refused too. After its
+    /// heap's drop, a kernel that can allocate is named on standard error, unless it allocates only
+    /// through function pointers. A kernel with no heap runs, since it may handle failure. If it
+    /// panics, the error says that the module has no heap.
     ///
     /// # Safety
     /// The arguments match the kernel's parameters in number and layout, and the memory and heaps

@@ -1,4 +1,5 @@
 //! The records in which Rust kernels leave their panics, for the driver's error to quote.
+//! A record has room for 2 KiB of file name and message.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},

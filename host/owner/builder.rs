@@ -142,6 +142,22 @@ impl HeapBuilder {
 
     /// Whether the heap catches wrong frees and writes, and poisons new chunks, at a cost in speed
     /// and memory. Kernels need no change. The default is `WARPSLAB_CHECKED`, or else no.
+    ///
+    /// `realloc` is then checked as a free, gives null for a wrong pointer, and always moves the
+    /// chunk. `usable_size` gives the requested size. New chunks are filled with `0xff` bytes,
+    /// except by `calloc`, and freed ones with `0x7ff7`. Both are NaN as f16, bf16, f32 and f64.
+    ///
+    /// A write beyond the upper guard destroys the chunk's record. That is reported, and the chunk
+    /// is never reused. One beyond the lower guard destroys the record of the chunk below, and is
+    /// reported for both. [`Heap::validate`] checks the metadata for writes that went further.
+    ///
+    /// | Cost | Size |
+    /// |---|---|
+    /// | Padding | At least 72 B a chunk. To stay aligned, a power of two from 256 B to a slab takes 2.25 times its size, in whole slabs once that exceeds half of one. `capacity` and `live_bytes` include it. |
+    /// | Quarantine | For each doubling of chunk size, up to 8 MiB or a 64th of a smaller heap, and the latest chunk larger than that. These count as freed, are released before any request fails, and survive a trim. Their list takes up to 1 MiB beyond the limit. |
+    /// | Time | The calling thread fills each chunk at `malloc` and `free`, and compares it before reuse. A reset copies the slabs in use to the host. |
+    ///
+    /// An unchecked heap pays one test of a bit in each call.
     pub fn checked(mut self, checked: bool) -> Self {
         self.policy.checked = checked;
         self

@@ -22,6 +22,8 @@ impl Heap {
     /// As [`Heap::bind`], for a module that `cust` loaded in the device's primary context.
     ///
     /// Rust kernels get the stack that they need, and [`Heap::synchronize`] quotes their panics.
+    /// The need is what `PtxBuilder` or `warpslab_build::declare_stack` wrote in the PTX. A stack
+    /// limit that the program set before stays, with the allocator's 1280 bytes added.
     pub fn bind_cust(&self, module: &cust::module::Module) -> Result<()> {
         let _entered = self.device().gpu_context("it has no modules")?.enter()?;
         constant::<u64>(module, DEFAULT_HEAP_SYMBOL)?;

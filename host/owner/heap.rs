@@ -18,6 +18,10 @@ use crate::{
 };
 
 /// Memory that kernels allocate from. Dropping it waits for the GPU and frees every chunk.
+///
+/// While the main thread exits, a drop waits for no kernel and leaves the memory to the system. A
+/// report that a variable asks for then waits up to 250 ms. No call changes the thread's current
+/// context. A heap on the CPU cannot serve GPU code or be used in CUDA graphs.
 #[derive(Debug)]
 pub struct Heap {
     storage: Storage,
@@ -75,6 +79,7 @@ impl Heap {
     ///
     /// If a kernel faulted after getting null, the error is [`Error::Exhausted`]. A checked heap
     /// gives [`Error::Misuse`] once for what it has caught since the last wait.
+    /// Nulls from before the last successful wait are not blamed for a fault.
     pub fn synchronize(&self) -> Result<()> {
         self.around_launch(|| Ok(()))
     }
@@ -141,6 +146,7 @@ impl Heap {
     /// Waits for the GPU, gives back every granule with no slab in use or cached, and returns how
     /// many bytes that was. Chunks do not move. A fixed heap gives nothing back, nor does one under
     /// one of NVIDIA's tools, where it could not grow again.
+    /// The metadata stays, and the cached slabs are first packed together.
     ///
     /// No other thread may launch a kernel on this heap meanwhile.
     pub fn trim(&mut self) -> Result<u64> {
@@ -152,6 +158,9 @@ impl Heap {
     /// Queues the freeing of every chunk, and returns before the GPU has done it. Memory stays
     /// committed. A CUDA graph can capture this. Outside a capture, a checked heap first waits for
     /// the stream, and keeps the misuses in its chunks for the next [`Self::synchronize`].
+    ///
+    /// Chunks that are live at a reset are not leaks. A checked heap's captured reset says once on
+    /// standard error that it cannot examine them. Each replay keeps the misuses already caught.
     ///
     /// # Safety
     /// When the stream gets to the reset, no other stream or thread is using the heap. No chunk
@@ -204,6 +213,9 @@ impl Heap {
 
     /// Waits for the GPU, and reports every request that the heap has refused, if there is one.
     /// This works after a kernel has faulted, too.
+    ///
+    /// A heap that is dropped prints a report of `HostSilent` or `UnderTool`, unless the program
+    /// has already read it.
     pub fn exhaustion(&self) -> Option<Exhaustion> {
         self.reporter().exhaustion()
     }

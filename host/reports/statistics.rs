@@ -13,6 +13,8 @@ use super::{reporter::Reporter, snapshot::Snapshot};
 use crate::{error::Result, units::Bytes};
 
 /// What a heap holds and has done. It prints as one line.
+///
+/// A reset restarts the counters, except where a field says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Statistics {

@@ -1,4 +1,10 @@
 //! A long churn on heaps of several kinds, with every count checked afterwards.
+//!
+//! Threads write a pattern in each chunk and swap them through a shared array, so that most are
+//! checked and freed on another multiprocessor. Some warps ask for one size, some have idle lanes,
+//! and some also call `calloc`, `aligned_alloc` and `realloc`. `Phase::standard` has the five
+//! heaps. `warpslab stress` replaces them with one growing heap, on which nulls are only counted,
+//! if it is given `--heap-bytes`, `WARPSLAB_HEAP_BYTES` or `--largest`.
 
 use std::{
     fmt,

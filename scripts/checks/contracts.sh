@@ -1,5 +1,6 @@
 # The C headers, the Rust functions behind them and the Python package's ctypes declarations agree.
 # `ptx-link` does the same for the functions that kernels call.
+# It compares functions' types, struct layouts and enumerators, and must notice planted faults.
 need_cbindgen
 have g++ && have python3 || die "g++ or Python 3.10 is missing: install them"
 here=tests/cpp/contracts copy=$SCRATCH/copy

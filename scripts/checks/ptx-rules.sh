@@ -1,4 +1,6 @@
 # Rules for the text of the PTX. Each runs on the real modules, and on planted faults that it must catch.
+# Every atomic and fence names an ordering and a scope. No load is `ld.global.nc`. No symbol is
+# undefined, and only `warpslab_` names are exported.
 need_ptx
 library=$PTX_DIR/warpslab.ptx kernels=$PTX_DIR/kernels.ptx
 

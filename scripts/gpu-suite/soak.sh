@@ -1,6 +1,7 @@
 # The soak: 10^10 malloc/free pairs each from the Rust kernel, which the driver compiles from the
 # sm_75 PTX, and from a CUDA C++ caller, optimised and with -G. WARPSLAB_SOAK_PAIRS changes that
-# number. Also NVIDIA's sanitizers, and the litmus test of the warp barrier.
+# number. Also NVIDIA's sanitizers, and the litmus test of the warp barrier, which is a separate
+# kernel with a relaxed control.
 need_ptx
 need_cuda
 suite_soak_program

@@ -1,5 +1,10 @@
 # Shows that the soak notices stale lane masks, on a copy of the allocator without its two defences:
 # lanes leave a call together, through a barrier, and ptxas cannot see where a mask came from.
+#
+# ptxas assumes that the lanes in an `activemask` stay converged, and they may not. The fault is
+# known to occur only where lanes diverge between reading the mask and using it in `match.any`, so
+# both builds get a branch there. The soak must fail without the defences, and pass with the masks
+# hidden again. No step shows that the barrier alone is enough.
 need_rust_src
 need_cuda
 cp -r gpu-kernels Cargo.lock "$SCRATCH"

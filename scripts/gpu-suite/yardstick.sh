@@ -1,5 +1,5 @@
 # The yardstick three times: on the explicit interface, on the drop-in, and on CUDA's own heap.
-# WARPSLAB_YARDSTICK_ARCH names the GPU to compile for.
+# WARPSLAB_YARDSTICK_ARCH names the GPU to compile for, by default sm_90.
 need_cmake
 need_suite_dist
 export PKG_CONFIG_PATH=$SUITE/dist/lib/pkgconfig

@@ -3,6 +3,13 @@
 # A linked module takes the lowest virtual architecture among its objects, and CUB and Thrust choose
 # their kernels by it. nvlink and the driver take from each object the newest code that the GPU can
 # run. So ours carry PTX for every architecture, and each one's machine code is made from its own.
+#
+# A module thus keeps its own, also for sm_90a and sm_100f, and when the driver compiles its PTX.
+# `cuobjdump -elf app | grep 'Virtual SM'` shows it.
+#
+# Each function of warpslab.ptx limits its own registers with `.local_maxnreg`, which needs CUDA
+# 12.9. For an older toolkit the directive is removed, and the same limit is passed as
+# -maxrregcount.
 
 # The architectures that nvcc knows and the allocator runs on, such as "75 80 86".
 known_archs() {

@@ -1,4 +1,7 @@
 # Each need_* function makes one tool usable, installing it in $TOOLS if the machine lacks it.
+#
+# $TOOLS is .tools/, or WARPSLAB_TOOLS. conda-forge is reached through micromamba, mamba or conda.
+# WARPSLAB_RUST_SRC names the `library` folder of a rust-src that lies outside the toolchain.
 
 TOOLS=$(realpath -m "${WARPSLAB_TOOLS:-.tools}")
 CUDA_RELEASE=13.0

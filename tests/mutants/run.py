@@ -1,5 +1,13 @@
 """Plants bugs in a copy of the allocator, one at a time, and fails unless a model catches each."""
 
+# catalogue.py finds every acquire, release, fence and warp barrier by pattern, so a new one needs a
+# model too. It also has the logic errors, and explains each ordering that loom cannot show to be
+# needed.
+#
+# catchers.csv records the model that catches each bug. `./x test mutants` tries only that one.
+# `./x mutants` then searches the others and updates the file, so run it after changing the allocator
+# or a model. A time-out does not count as a catch, nor does a model that fails with no bug planted.
+
 import argparse
 import csv
 import json

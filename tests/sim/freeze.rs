@@ -2,6 +2,35 @@
 //!
 //! The other warps must finish. Then everything else is freed, and the heap is filled to count
 //! the slabs that the stopped call has stranded.
+//!
+//! A group is the lanes of a warp that enter a call together, and a lease is a batch of one class's
+//! free chunks that is set aside for quick allocation. Every wait is bounded:
+//!
+//! | A request waits for | At most | Then it |
+//! |---|---|---|
+//! | Another group to replace a used-up lease, or to prepare a slab | A fixed number of pauses | finds room itself |
+//! | A slab or lease that another group is moving, or adding after growth | A fixed number of searches | gets null |
+//! | The host to grow the heap | The growth timeout | gets null |
+//! | The first failure's record to reach the host | 1 ms | gets its null |
+//! | Chunks that others are releasing from a checked heap's quarantine | 200 ms | gets null |
+//!
+//! A stall of a few microseconds is enough for a null if the group has briefly overcounted a slab's
+//! chunks, or has just drawn from a lease that the host is taking back.
+//!
+//! A group that stops forever keeps its own chunks. Beyond those, the heap loses at most:
+//!
+//! | It stops while | Lost |
+//! |---|---|
+//! | Allocating | One slab and one lease for each class that it tried. A lease is at most 64 slabs, and an eighth of the heap. |
+//! | Allocating, and reclaiming unused leases | Also one lease of any class for each of its lanes |
+//! | Freeing | The slabs that its chunks lie in |
+//! | Taking, resizing or freeing a run | The run's slabs, old and new |
+//! | Adding slabs after growth | Also those slabs |
+//!
+//! It can also slow others down. A lost slab splits the free space for runs, and can make each
+//! failing request search for the longest time allowed. A lease that is never replaced makes its
+//! users wait out their pauses. A search that stops on a full heap keeps every request on the slow
+//! path. A reset recovers all of this.
 
 use std::cell::RefCell;
 use std::rc::Rc;

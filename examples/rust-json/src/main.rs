@@ -1,5 +1,8 @@
 //! Parses a million JSON documents with the kernel in `kernels/`, brings the results home with
 //! `gather`, and checks and times them against the CPU.
+//!
+//! It runs on 65,536 documents too. With the feature `cuda-malloc` it also times CUDA's `malloc`,
+//! unless that would take over 8 s.
 
 #[cfg(feature = "cuda-malloc")]
 mod cuda_malloc;

@@ -3,6 +3,8 @@
 //! The driver is dead before the last exit handlers run. So ours looks at the heaps early, looks
 //! again after any destructor that launches a kernel, and its last findings are printed at the end.
 //! Failed requests are printed at once, since a destructor may abort on the fault that they caused.
+//! That waits for no kernel. Reports that a variable asks for come after static destructors; they
+//! wait up to 250 ms for the GPU, or say why they are missing.
 
 use std::sync::{
     Once,

@@ -176,7 +176,7 @@ class Heap:
 
         Args:
             lists: An array of `(rows, 2)` int64 on the heap's device, with a list in each row.
-            dtype: The elements' type, or `str` or `bytes` for strings.
+            dtype: A NumPy or PyTorch type, which may be structured, or `str` or `bytes` for strings.
             stream: The stream that wrote the lists. The call waits for it, and returns with the copy
                 queued there. With none, it waits for the whole GPU and then for the copy.
 
@@ -216,6 +216,7 @@ class Heap:
         """Waits for the GPU, and gives the memory at an address as a C-contiguous array.
 
         The range is checked to lie in the heap. That it lies in a live chunk is up to you.
+        A free or a reset invalidates the view.
         """
         handle = self._handle
         handle.call("synchronize")
@@ -273,7 +274,10 @@ class Heap:
         self._handle.call("cpu_free", unsigned(address, "address"))
 
     def close(self) -> None:
-        """Frees the heap with all its chunks, as soon as no view of it is left."""
+        """Frees the heap with all its chunks, as soon as no view of it is left.
+
+        Leaving `with`, or dropping the last reference, does the same.
+        """
         self._owner = None
 
     def __enter__(self) -> Heap:

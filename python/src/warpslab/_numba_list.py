@@ -179,8 +179,9 @@ def _new_list(_typing_context: Any, heap: Any, dtype: Any, capacity: Any = None)
 List = intrinsic(_new_list)
 """`List(heap, dtype)` is an empty list that starts with 256 bytes, or with a third argument's elements.
 
-It has `append(value)`, indexing, `len()` and `failed()`. End it with `release(rows[i])`, which hands
-it over for `Heap.gather`, or with `free()`. Each call in the source has one list at a time.
+It has `append(value)`, unchecked indexing, `len()` and `failed()`. End it with `release(rows[i])`,
+which hands it over for `Heap.gather`, or with `free()`. Each call in the source has one list at a
+time.
 """
 
 

@@ -40,7 +40,9 @@ def serve_arrays_from(heap: Heap) -> None:
     """Chooses the heap behind `np.empty` and its kin in kernels on its GPU, until it is closed.
 
     Without a choice it is the GPU's oldest open heap that grows, has no limit and has never been
-    reset. With no such heap it is CUDA's own.
+    reset. With no such heap it is CUDA's own. The arrays count in the heap's statistics. If the
+    heap was not chosen, its first `reset_async` outside a graph capture waits for the GPU, since a
+    running kernel may hold arrays there.
     """
     if not isinstance(heap, Heap):
         raise TypeError(f"expected a warpslab.Heap, not {type(heap).__name__}")

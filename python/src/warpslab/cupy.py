@@ -32,6 +32,9 @@ class Module:
 
     The source may include `<warpslab.h>` and `<warpslab_vector.hpp>`. The keywords are those of
     `cupy.RawModule`: `name_expressions` lists the kernels that are not `extern "C"`.
+
+    A compile error raises `CompileError` with the log. Another GPU's `-arch`, `-rdc=false`, and a
+    `--maxrregcount` or `-Xptxas` that breaks the link are dropped with a `RuntimeWarning`.
     """
 
     def __init__(
@@ -148,7 +151,8 @@ class Kernel:
         """Queues the kernel, by default on CuPy's current stream.
 
         Beyond what CuPy takes, an argument may be a CUDA tensor, or any object with the CUDA
-        array interface. `Heap.synchronize` reports how it went.
+        array interface, if it is contiguous. The heap's GPU must be current, and with a tensor,
+        PyTorch's current stream must be the kernel's. `Heap.synchronize` reports how it went.
         """
         heap = self._module._heap
         _held_until_queued = heap._handle

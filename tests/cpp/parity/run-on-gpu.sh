@@ -1,5 +1,7 @@
 # A step of the GPU suite: programs give the same results with and without the drop-in, plainly and
 # under NVIDIA's tools.
+# It also plants bugs that compute-sanitizer or a checked heap must name: a read or write past a chunk
+# or after its free, a double free, and a leak. It plants no write below a chunk.
 programs=$(mktemp -d)
 trap 'rm -rf "$programs"' EXIT
 tests/cpp/parity/build.sh dist "$programs" "sm_$(nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader | tr -d .)"

@@ -2,6 +2,11 @@
 //!
 //! Each job has a process of its own: it then gets only the stack that was worked out for it, and
 //! its fault ends no other. Arguments choose jobs by name.
+//!
+//! `WARPSLAB_ARCHS=90 cargo run --release -p warpslab-differential --features full` runs all 35 on
+//! 1024 threads, and seven more that check the errors of panics, a stack overflow and a missing
+//! heap. With the feature `whole` and the argument `whole/`, seven are compiled whole and launched
+//! by `cust`.
 
 #[cfg(feature = "whole")]
 mod whole;
