@@ -61,6 +61,23 @@ fn a_thread_that_has_freed_is_not_refused() {
     });
 }
 
+/// The same while a third request is the slot's fetcher, so that the thread takes a short cut.
+#[test]
+fn a_thread_that_has_freed_is_not_refused_behind_a_fetcher() {
+    Model::new(1, 64).bound(2).check(&[true, false], |heap| {
+        let [first, second, ..] = [(); 4].map(|()| heap.take(16));
+        assert!(heap.malloc(16).is_none());
+        let request = move || heap.malloc(16).is_some();
+        let free_and_request = move || {
+            heap.free(second);
+            request()
+        };
+        let (early, (), late) = race3(request, move || heap.free(first), free_and_request);
+        assert!(early || late);
+        early
+    });
+}
+
 /// The withdrawal clears a flag that the new refusal would rest on, so the next free misses it.
 #[test]
 fn a_late_withdrawal_against_a_new_refusal() {
