@@ -12,7 +12,7 @@ use warpslab_device::internals::metadata::Control;
 use warpslab_device::internals::slot::Lease;
 
 use crate::host::{AMPLE_WAIT_NS, host_that};
-use crate::machine::{Launch, Timing};
+use crate::machine::{Launch, Timing, lane};
 use crate::programs::{Churn, random_launch, steady_launch};
 use crate::seeds::for_each_seed;
 use crate::shadow::{Plan, ShadowHeap};
@@ -147,6 +147,31 @@ fn long_churn_with_stalls_loses_track_of_no_slab() {
         Launch { timing, ..launch }.run(move |thread| {
             (0..60).for_each(|step| heap.free(heap.malloc(1024 << ((thread.index() + step) % 3))));
         });
+        heaps[0].check();
+        heaps[0].trim();
+        assert_eq!(heaps[0].check().slabs_in_use, 0);
+    });
+}
+
+/// The `scratch` workload: lanes drift apart, and free each chunk of 16 to 4096 bytes at once.
+/// The stalls make waiters give up on their fetchers, which must lose no slab.
+#[test]
+fn temporaries_of_drifting_lanes_leave_every_slab_findable() {
+    for_each_seed(1, |rng| {
+        let heaps = [ShadowHeap::new(plan_of(Geometry::new(8 << 10, 1024).unwrap()))];
+        let timing = Timing { stall_odds: Some(300), gathering_ns: 1000 };
+        let (heap, seed) = (Rc::clone(&heaps[0]), rng.u64(..));
+        let launch = Launch { timing, ..steady_launch(rng.u64(..), vec![u32::MAX; 32], &heaps) };
+        let outcome = launch.run(move |thread| {
+            let mut rng = Rng::with_seed(seed ^ thread.index() as u64);
+            for _ in 0..100 {
+                lane::sleep(rng.u64(..4000));
+                let chunk = heap.malloc((16.0 * 256f64.powf(rng.f64())) as usize & !7);
+                assert!(chunk.is_some());
+                heap.free(chunk);
+            }
+        });
+        assert_ne!(outcome.overlapping_groups, 0, "the lanes drift apart");
         heaps[0].check();
         heaps[0].trim();
         assert_eq!(heaps[0].check().slabs_in_use, 0);
