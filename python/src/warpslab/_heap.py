@@ -12,10 +12,10 @@ from typing import Any, Literal, NoReturn, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
+from ._abi import CACHE_EVERY_SLAB, DEVICE_CPU, Flag, Options, Report
 from ._arrays import ChunkView, Shape, lists_in, memory_of
 from ._column import Column, list_element, type_code
 from ._errors import ExhaustedError
-from ._abi import CACHE_EVERY_SLAB, DEVICE_CPU, Flag, Options, Report
 from ._library import ColumnHandle, Handle, unsigned
 from ._modules import call_driver, module_of
 from ._reports import Exhaustion, Statistics, parse_statistics
