@@ -17,7 +17,8 @@ _KINDS = {"u": ElementKind.UNSIGNED, "i": ElementKind.SIGNED, "f": ElementKind.F
 def list_element(dtype: Any) -> np.dtype[Any]:
     """The type of a list's elements. `str` and `bytes` stand for bytes."""
     element = np.dtype(np.uint8) if dtype is str or dtype is bytes else element_type(dtype)
-    if element.hasobject or not element.isnative or not 0 < element.itemsize < 1 << ELEMENT_SIZE_BITS:
+    fits = 0 < element.itemsize < 1 << ELEMENT_SIZE_BITS
+    if element.hasobject or not element.isnative or not fits:
         raise TypeError(f"a list cannot hold {element}")
     return element
 
