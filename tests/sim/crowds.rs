@@ -88,6 +88,22 @@ fn a_crowd_gets_exactly_the_capacity_in_chunks_or_runs() {
     });
 }
 
+/// Leases hold slabs 0 and 3. A run in 1 and 2 would leave both of them useless.
+#[test]
+fn equal_runs_fill_a_heap_in_which_leases_hold_scattered_slabs() {
+    let heap = ShadowHeap::new(plan_of(Geometry::new(4096, 40).unwrap()));
+    steady_launch(0, vec![1], from_ref(&heap)).run(move |_| {
+        let mut slabs: Vec<_> = (0..40).map(|_| heap.malloc(4096)).collect();
+        slabs.sort_by_key(|run| run.as_ref().unwrap().address);
+        for (slab, size) in [(0, 16), (3, 32)] {
+            heap.free(slabs[slab].take());
+            heap.free(heap.malloc(size));
+        }
+        slabs.into_iter().for_each(|run| heap.free(run));
+        assert_eq!(std::iter::from_fn(|| heap.malloc(8192)).count(), 20);
+    });
+}
+
 /// The slot stays without a lease for good, and every later ticket is past its end.
 #[test]
 fn a_crowd_is_served_behind_a_fetcher_that_has_stopped() {

@@ -139,7 +139,11 @@ impl<P: Platform> RawHeap<P> {
     #[inline(always)]
     pub(super) fn search_for_run(self, slabs: u32, step: u32, witness: bool) -> Search<u32> {
         let extent = self.metadata.extent();
-        let trusts_pool = !witness && self.uncounted_slabs(extent) <= extent / NEGLIGIBLE_SHARE;
+        // The pool misses slabs in transit, so it may place a run out of step, which leaves a gap.
+        // Near its limit a heap cannot afford that.
+        let trusts_pool = !witness
+            && u64::from(extent + extent / 2) < self.metadata.constant(Control::SlabCount)
+            && self.uncounted_slabs(extent) <= extent / NEGLIGIBLE_SHARE;
         let in_pool = if trusts_pool { self.search_pool_for_run(slabs, step) } else { None };
         in_pool.unwrap_or_else(|| self.search_table_for_run(slabs, step, witness))
     }
@@ -149,10 +153,10 @@ impl<P: Platform> RawHeap<P> {
     #[inline(never)]
     fn search_pool_for_run(self, slabs: u32, step: u32) -> Option<Search<u32>> {
         let (pool, extent) = (self.metadata.pool(), self.metadata.extent());
-        if pool.len() + self.metadata.cached() >= slabs && !pool.has_run(slabs) {
+        if pool.len() + self.metadata.cached() >= slabs && !pool.has_run(slabs, step) {
             self.metadata.flush_cache();
         }
-        let fits = pool.has_run(slabs);
+        let fits = pool.has_run(slabs, 1);
         if fits {
             let held =
                 if step == slabs { pool.take_run(slabs, self.metadata.seed()) } else { None };
@@ -196,7 +200,8 @@ impl<P: Platform> RawHeap<P> {
         if lack.growth_start().is_none() && vacant < slabs {
             lack = self.lack_beyond(extent - vacant, slabs);
         }
-        if fits {
+        // A run out of step leaves gaps, so a heap that cannot grow first takes its leases back.
+        if fits_in_step || fits && (witness || lack.growth_start().is_some()) {
             self.metadata.flush_cache();
             let step = if fits_in_step { step } else { 1 };
             match self.metadata.pool().take_lowest(slabs, step).and_then(|held| self.join_run(held))

@@ -245,10 +245,10 @@ impl<P: Platform> Pool<P> {
         None
     }
 
-    /// Whether `count` consecutive slabs were there when they were looked at.
+    /// Whether `count` consecutive slabs from a multiple of `step` were there when they were looked at.
     #[inline(always)]
-    pub(crate) fn has_run(self, count: u32) -> bool {
-        self.0.find(0, count, 1).is_some()
+    pub(crate) fn has_run(self, count: u32, step: u32) -> bool {
+        self.0.find(0, count, step).is_some()
     }
 
     /// Takes the lowest `count` consecutive slabs from a multiple of `step`, looking everywhere.
