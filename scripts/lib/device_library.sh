@@ -64,14 +64,15 @@ seal_device_object() {
 # archive_for_this_toolkit ARCHIVE OBJECT...: an older nvlink stops at the first member and prints its
 # name. That one is empty, and uncompressed, since a failure to decompress names nothing.
 archive_for_this_toolkit() {
-    local notice
+    local notice arch codes=()
     notice=$SCRATCH/warpslab_was_built_for_CUDA_$(cuda_release)_and_needs_that_toolkit_or_a_later_one.o
     if [[ ! -f $notice ]]; then
         printf '.version 7.0\n.target sm_75\n.address_size 64\n' >"$SCRATCH/empty.ptx"
-        nvcc -dc --no-compress -gencode "arch=compute_75,code=[$(printf 'sm_%s\n' $(known_archs) | paste -sd,)]" \
-            "$SCRATCH/empty.ptx" -o "$notice"
+        for arch in $(known_archs); do codes+=(-gencode "arch=compute_$arch,code=[sm_$arch,compute_$arch]"); done
+        nvcc -dc --no-compress "${codes[@]}" "$SCRATCH/empty.ptx" -o "$notice"
         # With no host code, it is harmless under --whole-archive. nm would remark on its having no symbol.
-        objcopy --strip-all --add-symbol notice=0,local -j __nv_relfatbin -j __nv_module_id -j .note.GNU-stack "$notice"
+        objcopy --strip-all --add-symbol notice=0,local -j __nv_relfatbin -j __nv_module_id -j .nvFatBinSegment \
+            -j .note.GNU-stack "$notice"
     fi
     rm -f "$1"
     ar rcsD "$1" "$notice" "${@:2}"
