@@ -1,7 +1,8 @@
 //! Copying the rows. Each thread puts together aligned blocks of the result, from whichever rows
 //! they hold, so every access is 16 bytes wide however the rows' lengths fall.
 
-use super::{LANES, Lists, Pass, WARP_ITEMS, Words, lanes_items};
+use super::pass::{Pass, WARP_ITEMS, Words, lanes_items};
+use super::{LANES, Lists};
 use crate::platform::grid::{Block, load_block, prefetch, store_block};
 
 const BLOCK_BYTES: u64 = size_of::<Block>() as u64;

@@ -4,7 +4,7 @@
 //! lists is not freed again, a chunk gets a tombstone over its first word before it is freed. Its
 //! next owner's elements overwrite that.
 
-use super::{Pass, WARP_ITEMS, Words, lanes_items};
+use super::pass::{Pass, WARP_ITEMS, Words, lanes_items};
 use crate::HeapRef;
 use crate::list::shape::{ElementType, Shape};
 

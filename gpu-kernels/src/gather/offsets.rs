@@ -5,7 +5,8 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Fault, LANES, Lists, Pass, Words, lanes_items};
+use super::pass::{Pass, Words, lanes_items};
+use super::{Fault, LANES, Lists};
 use crate::list::shape::ElementType;
 use crate::platform::{Native, Platform, Update};
 

@@ -1,7 +1,6 @@
 //! One call of the allocator in each thread, chosen by the host.
 
-use super::{Array, Workload};
-use crate::platform::kernel::{LinkedHeap, kernel_entry};
+use super::{Array, LinkedHeap, Workload, kernel_entry};
 
 /// What a thread does with its element of [`Calls::chunks`].
 #[derive(Clone, Copy, Debug)]

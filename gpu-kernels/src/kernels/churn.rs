@@ -3,10 +3,10 @@
 use core::ptr::null_mut;
 
 use super::{
-    Array, Workload, scramble,
+    Array, LinkedHeap, Workload, kernel_entry, scramble,
     stamp::{Share, Stamp},
 };
-use crate::platform::kernel::{LinkedHeap, add_to_counter, exchange, kernel_entry};
+use crate::platform::kernel::{add_to_counter, exchange};
 
 /// A chunk starts with its owner and size, for the thread that receives it.
 const HEADER_BYTES: u64 = 16;

@@ -1,7 +1,6 @@
 //! Operations on arrays that the kernel allocates. Each thread has one row of each array.
 
-use super::{Array, Workload};
-use crate::platform::kernel::{LinkedHeap, kernel_entry};
+use super::{Array, LinkedHeap, Workload, kernel_entry};
 
 /// Rows are arrays of the addresses of chunks.
 #[derive(Clone, Copy)]

@@ -16,6 +16,11 @@ pub mod tape;
 
 use core::marker::PhantomData;
 
+use crate::HeapRef;
+use crate::platform::kernel::Linkable;
+
+type LinkedHeap = <HeapRef<'static> as Linkable>::Linked;
+
 /// What each thread of a launch does. Implementors are `#[repr(C)]`.
 pub trait Workload: Copy + Send + Sync {
     /// # Safety
@@ -28,6 +33,26 @@ pub trait Workload: Copy + Send + Sync {
 pub trait Entry: Workload {
     const NAME: &'static str;
 }
+
+/// Gives a workload a GPU entry point of this name.
+macro_rules! kernel_entry {
+    ($name:ident, $workload:ty) => {
+        impl $crate::kernels::Entry for $workload {
+            const NAME: &'static str = stringify!($name);
+        }
+
+        $crate::platform::compiler::gpu_entry! {
+            fn $name(workload: $workload, threads: u64) {
+                let thread = $crate::platform::kernel::thread_index();
+                if thread < threads {
+                    // SAFETY: the host keeps the workload's memory alive, and indices are unique.
+                    unsafe { $crate::kernels::Workload::run(&workload, thread) }
+                }
+            }
+        }
+    };
+}
+use kernel_entry;
 
 /// An array in the memory of the device that runs the workload.
 #[derive(Clone, Copy)]

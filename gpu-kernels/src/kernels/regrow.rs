@@ -1,10 +1,10 @@
 //! A buffer that doubles from 8 bytes to 4 KiB.
 
 use super::{
-    Array, Workload,
+    Array, LinkedHeap, Workload, kernel_entry,
     stamp::{Share, Stamp},
 };
-use crate::platform::kernel::{LinkedHeap, add_to_counter, kernel_entry};
+use crate::platform::kernel::add_to_counter;
 
 const FIRST_SIZE: usize = 8;
 const LAST_SIZE: usize = 4096;

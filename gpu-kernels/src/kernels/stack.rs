@@ -1,10 +1,7 @@
 //! Threads push distinct values onto one stack, and pop whichever they find.
 
-use super::{Array, Workload};
-use crate::{
-    Stack,
-    platform::kernel::{add_to_counter, kernel_entry},
-};
+use super::{Array, Workload, kernel_entry};
+use crate::{Stack, platform::kernel::add_to_counter};
 
 /// Far smaller than a launch, so that nodes are reused constantly and pushes find it full.
 pub type SmallStack = Stack<u32, 64>;

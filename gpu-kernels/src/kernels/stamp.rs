@@ -1,7 +1,7 @@
 //! Contents that show whether anybody else has written to a chunk.
 
-use super::{Array, Workload, scramble};
-use crate::platform::kernel::{add_to_counter, kernel_entry};
+use super::{Array, Workload, kernel_entry, scramble};
+use crate::platform::kernel::add_to_counter;
 
 /// The contents of a chunk: word `i` is `first + i * step`, in little-endian order.
 #[derive(Clone, Copy)]

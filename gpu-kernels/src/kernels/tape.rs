@@ -1,8 +1,7 @@
 //! Reverse-mode differentiation, as a compiler emits it: the forward pass records every step in
 //! a buffer that doubles, and the reverse pass reads that tape and frees it.
 
-use super::{Array, Workload};
-use crate::platform::kernel::{LinkedHeap, kernel_entry};
+use super::{Array, LinkedHeap, Workload, kernel_entry};
 
 pub const STEPS: usize = 100;
 const STEP_LENGTH: f64 = 0.02;

@@ -1,32 +1,17 @@
-//! What the workloads in `kernels` need from the target: entry points, and a way to the allocator.
+//! What the workloads in `kernels` need from the target: atomics, and a way to the allocator.
 
 use core::sync::atomic::Ordering::Relaxed;
 
 #[cfg(target_arch = "nvptx64")]
 pub(crate) use super::grid::thread_index;
-pub(crate) use target::{LinkedHeap, exchange};
+pub(crate) use target::exchange;
 
 use super::{Native, Platform, Update};
 
-/// Gives a workload a GPU entry point of this name.
-macro_rules! kernel_entry {
-    ($name:ident, $workload:ty) => {
-        impl $crate::kernels::Entry for $workload {
-            const NAME: &'static str = stringify!($name);
-        }
-
-        $crate::platform::compiler::gpu_entry! {
-            fn $name(workload: $workload, threads: u64) {
-                let thread = $crate::platform::kernel::thread_index();
-                if thread < threads {
-                    // SAFETY: the host keeps the workload's memory alive, and indices are unique.
-                    unsafe { $crate::kernels::Workload::run(&workload, thread) }
-                }
-            }
-        }
-    };
+/// What a workload calls in place of a handle: on a GPU the linked library, and elsewhere the handle.
+pub(crate) trait Linkable {
+    type Linked;
 }
-pub(crate) use kernel_entry;
 
 /// # Safety
 /// The counter is alive, and nothing accesses it non-atomically meanwhile.
@@ -41,7 +26,9 @@ pub(crate) unsafe fn add_to_counter(counter: *mut u64, amount: u64) {
 mod target {
     use core::sync::atomic::{AtomicU64, Ordering::AcqRel};
 
-    pub(crate) type LinkedHeap = crate::HeapRef<'static>;
+    impl<Handle> super::Linkable for Handle {
+        type Linked = Handle;
+    }
 
     /// Swaps a word, passing earlier writes on to the next thread that swaps it.
     ///
@@ -60,6 +47,10 @@ mod target {
     /// Stands in for `HeapRef`, and calls the linked library instead of inlining the allocator.
     #[derive(Clone, Copy)]
     pub(crate) struct LinkedHeap(u64);
+
+    impl<Handle> super::Linkable for Handle {
+        type Linked = LinkedHeap;
+    }
 
     macro_rules! import {
         ($($method:ident = $symbol:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {

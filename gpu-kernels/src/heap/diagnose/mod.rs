@@ -3,10 +3,11 @@
 mod checked;
 mod failure;
 mod quarantine;
+mod terms;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-pub(super) use checked::Terms;
+pub(super) use terms::Terms;
 
 use super::RawHeap;
 use crate::layout::metadata::Control;

@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::checked::{Finding, Terms};
+use super::{Terms, checked::Finding};
 use crate::heap::RawHeap;
 use crate::layout::guard::{self, Seal, Sealed};
 use crate::layout::log::MisuseCode;
