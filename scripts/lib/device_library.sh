@@ -32,7 +32,8 @@ compile_ptx() {
     # This name becomes part of the symbol that the host linker then finds missing or doubled.
     local named=$work/warpslab_belongs_in_exactly_one_device_link
     mv "$work/$known.ptx" "$named.ptx"
-    [[ $(nvcc --help) != *--compress-mode* ]] || compression=(--compress-mode=size)
+    # The one mode that every nvlink reads. A failure to decompress would name nothing.
+    [[ $(nvcc --help) != *--compress-mode* ]] || compression=(--compress-mode=speed)
     # The object records the limit, for whoever compiles its PTX later.
     nvcc -dc -gencode "arch=compute_$known,code=compute_$known" $limit "${compression[@]}" \
         -Xfatbin "--compress-all,--options-file=$work/images" -Xcompiler -fPIC "$named.ptx" -o "$named.o"
@@ -62,20 +63,13 @@ seal_device_object() {
 }
 
 # archive_for_this_toolkit ARCHIVE OBJECT...: an older nvlink stops at the first member and prints its
-# name. That one is empty, and uncompressed, since a failure to decompress names nothing.
+# name, so that name says which toolkit it needs.
 archive_for_this_toolkit() {
-    local notice arch codes=()
-    notice=$SCRATCH/warpslab_was_built_for_CUDA_$(cuda_release)_and_needs_that_toolkit_or_a_later_one.o
-    if [[ ! -f $notice ]]; then
-        printf '.version 7.0\n.target sm_75\n.address_size 64\n' >"$SCRATCH/empty.ptx"
-        for arch in $(known_archs); do codes+=(-gencode "arch=compute_$arch,code=[sm_$arch,compute_$arch]"); done
-        nvcc -dc --no-compress "${codes[@]}" "$SCRATCH/empty.ptx" -o "$notice"
-        # With no host code, it is harmless under --whole-archive. nm would remark on its having no symbol.
-        objcopy --strip-all --add-symbol notice=0,local -j __nv_relfatbin -j __nv_module_id -j .nvFatBinSegment \
-            -j .note.GNU-stack "$notice"
-    fi
+    local first
+    first=$SCRATCH/warpslab_was_built_for_CUDA_$(cuda_release)_and_needs_that_toolkit_or_a_later_one.o
+    cp "$2" "$first"
     rm -f "$1"
-    ar rcsD "$1" "$notice" "${@:2}"
+    ar rcsD "$1" "$first" "${@:3}"
 }
 
 # build_device_library PTX ARCHIVE ARCH...: the allocator as a static library.
