@@ -49,6 +49,9 @@ void warpslab_internal_context_ends(CUctx_st* context);
 void warpslab_internal_primary_context_ends(int32_t device);
 void warpslab_internal_end_lost_heaps();
 
+// Before a binary is unloaded, and perhaps its CUDA runtime with it.
+void warpslab_internal_unloading();
+
 // Before cudaDeviceReset, which ends the primary context unless another is current.
 void warpslab_internal_runtime_resets(int32_t device);
 

@@ -1,6 +1,9 @@
 // Hooks on the calls that end a context, and with it its heap.
 #include "dropin.h"
 
+// This runs before the binary's exit handlers, by which its CUDA runtime lets go of the context.
+__attribute__((destructor)) static void before_unloading() { warpslab_internal_unloading(); }
+
 extern "C" {
 
 cudaError_t __real_cudaDeviceReset();

@@ -1,7 +1,8 @@
 //! The driver functions that warpslab calls, each returning a typed error.
 //!
-//! Each is looked up in `libcuda.so.1` at its first call, so a program starts on a machine with no
-//! driver, and an old driver fails only the calls that it lacks.
+//! All are looked up in `libcuda.so.1` at the first call of any, so a program starts on a machine with
+//! no driver, and an old driver fails only the calls that it lacks. A later look-up would make the
+//! heaps' threads wait for the loader, whose lock a plug-in holds while it is loaded or unloaded.
 //!
 //! The declarations are our own, and `header_check` compares them with `cuda.h`. The crates that have
 //! them do not suit. `cudarc` needs a CUDA version chosen at build time, by a feature that we would
@@ -12,8 +13,9 @@
 
 use std::{
     ffi::{CStr, c_char, c_int, c_uint, c_void},
+    mem::transmute,
     ptr,
-    sync::OnceLock,
+    sync::{LazyLock, OnceLock},
 };
 
 use libloading::Library;
@@ -44,11 +46,31 @@ pub(crate) fn look_up(name: &str) -> Result<*const c_void, String> {
         .map_err(|_| format!("the NVIDIA driver is too old: it lacks {name}"))
 }
 
+/// Where a function lies, or why it is missing.
+type Address = Result<usize, String>;
+
 macro_rules! driver_functions {
     ($(fn $name:ident($($argument:ident: $type:ty),*);)*) => {
         #[cfg(test)]
         pub(super) const ALL_FUNCTIONS: &[(&str, &[&str])] =
             &[$((stringify!($name), &[$(stringify!($type)),*])),*];
+
+        #[cfg_attr(not(feature = "c-api"), allow(dead_code))]
+        struct Addresses {
+            cuGetErrorName: Address,
+            cuGetErrorString: Address,
+            $($name: Address,)*
+        }
+
+        static ADDRESSES: LazyLock<Addresses> = LazyLock::new(|| {
+            let find = |name| look_up(name).map(|address| address.expose_provenance());
+            Addresses {
+                cuGetErrorName: find("cuGetErrorName"),
+                cuGetErrorString: find("cuGetErrorString"),
+                $($name: find(stringify!($name)),)*
+            }
+        });
+
         $(driver_functions!(@one $name($($argument: $type),*));)*
     };
     (@one $name:ident($($argument:ident: $type:ty),*)) => {
@@ -57,14 +79,11 @@ macro_rules! driver_functions {
         #[cfg_attr(not(feature = "c-api"), allow(dead_code))]
         pub(crate) unsafe fn $name($($argument: $type),*) -> Result<()> {
             type Signature = unsafe extern "C" fn($($type),*) -> c_int;
-            static FUNCTION: OnceLock<Result<Signature, String>> = OnceLock::new();
-            let function = FUNCTION.get_or_init(|| {
-                let address = look_up(stringify!($name))?;
-                // SAFETY: this is the signature that `cuda.h` gives the function.
-                Ok(unsafe { std::mem::transmute::<*const c_void, Signature>(address) })
-            });
+            let address = ADDRESSES.$name.clone().map_err(Error::NoGpu)?;
+            // SAFETY: this is the signature that `cuda.h` gives the function.
+            let function = unsafe { transmute::<usize, Signature>(address) };
             // SAFETY: passed on to the caller.
-            match unsafe { function.clone().map_err(Error::NoGpu)?($($argument),*) } {
+            match unsafe { function($($argument),*) } {
                 0 => Ok(()),
                 code => Err(describe(stringify!($name), code).into()),
             }
@@ -162,11 +181,11 @@ driver_functions! {
 fn describe(call: &'static str, code: c_int) -> CudaError {
     type Describe = unsafe extern "C" fn(code: c_int, text: *mut *const c_char) -> c_int;
 
-    let parts = ["cuGetErrorName", "cuGetErrorString"].map(|name| {
+    let parts = [&ADDRESSES.cuGetErrorName, &ADDRESSES.cuGetErrorString].map(|address| {
         let mut text = ptr::null();
         // SAFETY: both functions have this signature, and on success give a static C string.
         unsafe {
-            let get = std::mem::transmute::<*const c_void, Describe>(look_up(name).ok()?);
+            let get = transmute::<usize, Describe>(*address.as_ref().ok()?);
             (get(code, &mut text) == 0 && !text.is_null())
                 .then(|| CStr::from_ptr(text).to_string_lossy())
         }

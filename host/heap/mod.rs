@@ -7,7 +7,7 @@
 //! | `image` | the host's copy of the metadata |
 //! | `journal`, `seen` | the log that kernels write, and what the host has taken from it |
 //! | `quarantine` | a checked heap's list of freed chunks |
-//! | `exit` | knowing that the process is ending |
+//! | `exit` | knowing that the process or a plug-in is ending |
 //! | `granules` | which slabs have memory |
 //! | `growth` | answering kernels that ask for more |
 //! | `give_back` | returning unused memory while kernels may run |
@@ -31,4 +31,6 @@ mod storage;
 mod upkeep;
 pub mod validate;
 
+#[cfg(feature = "c-api")]
+pub(crate) use self::exit::pause_for_unloading;
 pub(crate) use self::{exit::is_exiting, service::note_launch, storage::Storage, upkeep::Upkeep};

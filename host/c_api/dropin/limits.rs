@@ -32,7 +32,10 @@ fn promise(heap: &Heap, heap_size: u64) {
         _ if heap_size == DEFAULT_HEAP_SIZE => return,
         Ok(()) if heap_size <= heap.limit() => return,
         Ok(()) => format!("the heap's limit is {:#}", Bytes(heap.limit())),
-        Err(error) => format!("only {} are set aside: {error}", Bytes(heap.committed_bytes())),
+        Err(error) => format!(
+            "the heap has only {}, metadata included: {error}",
+            Bytes(heap.committed_bytes())
+        ),
     };
     let (device, asked) = (heap.device(), Bytes(heap_size));
     say(format_args!("{device}: cudaLimitMallocHeapSize is {asked:#}, but {shortfall}"));

@@ -42,6 +42,11 @@ extern "C" fn warpslab_internal_launching() -> u64 {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn warpslab_internal_unloading() {
+    crate::heap::pause_for_unloading();
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn warpslab_internal_tell_of_cudas_heap(key: *const c_void, all_kernels: bool) {
     guarded(|| {
         // SAFETY: the binary is the caller.
