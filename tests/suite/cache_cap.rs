@@ -106,7 +106,8 @@ fn cached_slabs_are_reused(rig: &Rig) {
     let heap = Heap::builder(&rig.device).limit(16 * MIB).cache_cap(0).fixed().build().unwrap();
     rig.free(&heap, &rig.malloc(&heap, 2048, &[4 * KIB]));
     let before = heap.statistics().unwrap();
-    rig.malloc(&heap, 2048, &[2 * KIB]);
+    // More than the pool holds, since a busy slot prefers the pool.
+    rig.malloc(&heap, 5120, &[2 * KIB]);
     let after = heap.statistics().unwrap();
     let hits = after.cache_hits - before.cache_hits;
     assert!(hits > 0 && after.cached_bytes < before.cached_bytes, "{before}\n{after}");

@@ -59,9 +59,7 @@ wait_for_checks
 for tool in debugger sanitizer plain; do
     for program in algorithms structures modules; do check same $tool $program; done
 done
-# Without the reset, `structures` meets the crash in the tool that docs/debugging.md describes.
-for program in algorithms modules; do check same checked $program; done
-for tool in sanitizer checked; do check same $tool structures reset; done
+check same sanitizer structures reset
 for case in $life_cycle; do check same plain life_cycle "$case"; done
 
 check names sanitizer "Invalid __global__ write" bugs write-past
@@ -71,7 +69,14 @@ check names sanitizer "Invalid __global__ read" bugs read-after-free
 check names sanitizer "double free" bugs double-free
 check names sanitizer "Leaked 64 bytes" bugs leak
 check names sanitizer "bugs.cu:" bugs-debug read-past
+wait_for_checks
+
+# Under a tool each of our heaps takes up to a quarter of the card, so no more than three run together.
+# Without the reset, `structures` meets the crash in the tool that docs/debugging.md describes.
+for program in algorithms modules "structures reset"; do check same checked $program; done
+wait_for_checks
 for bug in write-past write-after-free double-free; do check names checked "1 misuse" bugs $bug; done
+wait_for_checks
 check names checked "1 leaked chunk (64 bytes)" bugs leak
 wait_for_checks
 exit $status
