@@ -331,7 +331,7 @@ impl Heap {
         Self { storage, gatherer: Gatherer::default(), life: Arc::default() }
     }
 
-    #[cfg(any(feature = "c-api", feature = "cuda"))]
+    #[cfg(any(feature = "c-api", feature = "cuda", feature = "command"))]
     pub(crate) fn storage(&self) -> &Storage {
         &self.storage
     }

@@ -145,3 +145,9 @@ unsafe fn run_on_cpu<W: Entry>(threads: u64, workload: W) {
 pub fn array<T: Pod>(buffer: &DeviceBuffer<T>) -> Array<T> {
     Array::new(buffer.address(), buffer.bytes() / size_of::<T>() as u64)
 }
+
+/// A heap's kernel argument for the benchmarks. None of their kernels recurses, so this leaves the
+/// stack limit alone, as a program that nvcc has linked would.
+pub fn benchmark_handle(heap: &Heap) -> u64 {
+    heap.storage().handle()
+}

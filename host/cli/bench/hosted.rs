@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use libloading::Library;
-use warpslab::{Device, Heap};
+use warpslab::{Device, Heap, internals::benchmark_handle};
 
 use super::{cases::Variant, program::rust_cubin};
 
@@ -76,7 +76,7 @@ extern "C" fn make_heap(bytes: u64) -> u64 {
         // Less than a slab.
         builder = builder.cache_cap(1);
     }
-    HEAP.get_or_init(|| or_exit(builder.build())).raw_ref()
+    benchmark_handle(HEAP.get_or_init(|| or_exit(builder.build())))
 }
 
 extern "C" fn end_round() {
