@@ -25,15 +25,15 @@ const FURTHER_CHUNKS: u32 = 128;
 /// A lease that ran out sooner than this is followed by one `QUICKENING` times as large, up to a slab.
 const QUICK_US: u32 = 20_000;
 const QUICKENING: u32 = 8;
-/// One that ran out sooner than this is doubled beyond a slab, up to `MOST_PACED_SLABS`.
-const VERY_QUICK_US: u32 = 1000;
+/// One that ran out sooner than this grows fourfold beyond a slab, up to `MOST_PACED_SLABS`.
+const VERY_QUICK_US: u32 = 4000;
 const MOST_PACED_SLABS: u32 = 32;
 /// Unless more are waiting, a slot takes this share of a slab that other slots may want too.
 const SHARED_SHARE: u32 = 8;
 /// A slot is crowded if those waiting make it want this many slabs.
-const CROWD_SLABS: u32 = 2;
+const CROWD_SLABS: u32 = 3;
 /// The most slabs for each row that a heap grows to for speed alone, bursts apart.
-const MOST_ROOMY_SLABS: u32 = 44;
+const MOST_ROOMY_SLABS: u32 = 52;
 /// Until then, it keeps this many in its pool for each row that takes several at once.
 const SPARE_SLABS: u32 = 8;
 
@@ -74,7 +74,8 @@ pub(super) struct Plan {
 struct Means {
     committed: u32,
     may_grow: bool,
-    /// How many more it would grow by for speed alone.
+    /// What it would grow to for speed alone, and how many more that is.
+    roomy: u32,
     credit: u32,
     /// Those, and its unused ones.
     spare: u32,
@@ -92,7 +93,7 @@ impl Signs {
         let credit = roomy.saturating_sub(committed);
         let spare = self.pooled + self.cached + credit;
         let reserve = if self.in_use < roomy { committed / 32 } else { committed / 8 };
-        Means { committed, may_grow, credit, spare, has_plenty: spare > reserve }
+        Means { committed, may_grow, roomy, credit, spare, has_plenty: spare > reserve }
     }
 }
 
@@ -124,7 +125,7 @@ impl<P: Platform> Slot<P> {
     pub(super) fn plan(self, signs: Signs, divisor: Divisor) -> Plan {
         let Signs { waiting, pace, listed, pooled, cached, classes, .. } = signs;
         let (rows, capacity) = (self.metadata.layout.slot_rows(), divisor.shape().capacity);
-        let Means { committed, may_grow, credit, spare, has_plenty } = signs.means(rows);
+        let Means { committed, may_grow, roomy, credit, spare, has_plenty } = signs.means(rows);
         // No slot gets more than an eighth of anything.
         let per_row = |slabs: u32| slabs >> rows.trailing_zeros().max(3);
 
@@ -158,7 +159,7 @@ impl<P: Platform> Slot<P> {
 
         let pool_wanted = if is_crowded && may_grow && listed <= may_rest {
             (rows * divisor.estimate_slabs(for_waiting).min(32))
-                .max(committed / 6)
+                .max(committed.saturating_sub(roomy / 2) / 4)
                 .min(committed / 3)
         } else if credit == 0 {
             0
@@ -195,7 +196,7 @@ impl<P: Platform> Slot<P> {
 fn paced(pace: Pace, now: u64, capacity: u32) -> u32 {
     let quickened = (QUICKENING * pace.chunks()).min(capacity);
     match pace.age_us(now) {
-        ..VERY_QUICK_US => quickened.max(2 * pace.chunks()),
+        ..VERY_QUICK_US => quickened.max(4 * pace.chunks()),
         VERY_QUICK_US..QUICK_US => quickened.max(pace.chunks()),
         _ => pace.chunks() / 2,
     }

@@ -218,7 +218,7 @@ impl<P: Platform> Metadata<P> {
             let room =
                 if seen.serves(class) { shape.capacity.saturating_sub(seen.count()) } else { 0 };
             // The last free bits of a long bitmap are slow to find.
-            let chunks = wanted.min(if room > 64 { room - room / 4 } else { room });
+            let chunks = wanted.min(if room > 64 { room - room / 8 } else { room });
 
             // Of those who would leave too little for the others, one gets the slab.
             let uses_up = room == 0 || seen.count() + chunks > shape.roomy_count();

@@ -14,6 +14,8 @@ use crate::sync::word::Word;
 
 /// Recycled leases are short, so this many further slots serve a row while one is being replaced.
 const STANDBY_LEVELS: u32 = 2;
+/// They take no more lanes than this. A crowd stays, so that its slot's fetcher sees it.
+const STANDBY_LANES: u32 = 128;
 
 #[derive(Clone, Copy)]
 pub(super) struct Slot<P> {
@@ -66,7 +68,8 @@ impl<P: Platform> Slot<P> {
     pub(super) fn onward(self, ticket: Lease) -> Self {
         // The last level always waits, so that a lane that goes round gives up in the end.
         let standbys = STANDBY_LEVELS.min(self.metadata.layout.slot_levels() - 1);
-        let skips_the_wait = ticket.is_recycled() & (self.level() < standbys);
+        let skips_the_wait =
+            ticket.is_recycled() & (self.level() < standbys) & (ticket.waiting() < STANDBY_LANES);
         self.further(ticket.hops().max(skips_the_wait.into()))
     }
 
