@@ -2,10 +2,11 @@
 //! or that a plug-in is, which may take its CUDA runtime and the context with it.
 
 use std::{
-    process,
+    mem::MaybeUninit,
+    process, ptr,
     sync::{
-        LazyLock, Once,
-        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst},
+        Once,
+        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
     },
     thread,
     time::{Duration, Instant},
@@ -13,21 +14,24 @@ use std::{
 
 /// How long the exit waits for a give-back that has begun.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
-/// How long the unloading of a plug-in does, and how long it then has the driver to itself.
+/// How long the unloading of a plug-in does.
 #[cfg(feature = "c-api")]
 const LONGEST_UNLOADING_WAIT: Duration = Duration::from_secs(10);
-#[cfg(feature = "c-api")]
-const UNLOADING_MS: u64 = 2000;
 
-/// Sequentially consistent, like the next two: either the exit sees the work, or the work sees the exit.
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
-/// No work begins before this reading of [`clock_ms`].
-static PAUSED_UNTIL: AtomicU64 = AtomicU64::new(0);
-/// The process whose thread is inside [`unless_exiting`], or 0.
-static AT_WORK: AtomicU32 = AtomicU32::new(0);
+/// Keeps the background thread's driver calls apart from an ending. All its accesses are sequentially
+/// consistent: either the ending sees the work, or the work sees the ending.
+struct Endings {
+    is_exiting: AtomicBool,
+    /// The plug-ins whose unloading has begun, and is not known to be over.
+    unloadings: AtomicU32,
+    /// The process whose thread is inside [`unless_exiting`], or 0.
+    at_work: AtomicU32,
+}
+
+static ENDINGS: Endings = Endings::none();
 
 pub(crate) fn is_exiting() -> bool {
-    IS_EXITING.load(SeqCst)
+    ENDINGS.is_exiting.load(SeqCst)
 }
 
 /// Call it once the driver has started, so that our handler runs before the driver's.
@@ -63,36 +67,91 @@ extern "C" fn watch_main_thread() {
 
 /// Runs driver calls of the one background thread that makes them unasked.
 pub(super) fn unless_exiting(work: impl FnOnce()) {
-    AT_WORK.store(process::id(), SeqCst);
-    if !is_exiting() && clock_ms() >= PAUSED_UNTIL.load(SeqCst) {
-        work();
-    }
-    AT_WORK.store(0, SeqCst);
+    ENDINGS.admit(work);
 }
 
 /// Keeps that thread out of the driver while a plug-in's runtime shuts down.
 #[cfg(feature = "c-api")]
 pub(crate) fn pause_for_unloading() {
-    if !is_exiting() {
-        PAUSED_UNTIL.store(u64::MAX, SeqCst);
-        wait_for_work(LONGEST_UNLOADING_WAIT);
-        PAUSED_UNTIL.store(clock_ms() + UNLOADING_MS, SeqCst);
-    }
+    ENDINGS.begin_unloading();
 }
 
-fn clock_ms() -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_millis() as u64
+/// Lets that thread work again once the unloadings so far are over. It must hold no heap meanwhile.
+pub(super) fn outlast_unloadings() {
+    ENDINGS.outlast_unloadings();
 }
 
 extern "C" fn begin_exit() {
-    IS_EXITING.store(true, SeqCst);
-    wait_for_work(LONGEST_WAIT);
+    ENDINGS.is_exiting.store(true, SeqCst);
+    ENDINGS.wait_for_work(LONGEST_WAIT);
 }
 
-fn wait_for_work(longest: Duration) {
-    let deadline = Instant::now() + longest;
-    while AT_WORK.load(SeqCst) == process::id() && Instant::now() < deadline {
-        thread::sleep(Duration::from_micros(100));
+impl Endings {
+    const fn none() -> Self {
+        Self {
+            is_exiting: AtomicBool::new(false),
+            unloadings: AtomicU32::new(0),
+            at_work: AtomicU32::new(0),
+        }
+    }
+
+    fn admit(&self, work: impl FnOnce()) {
+        self.at_work.store(process::id(), SeqCst);
+        if !self.is_exiting.load(SeqCst) && self.unloadings.load(SeqCst) == 0 {
+            work();
+        }
+        self.at_work.store(0, SeqCst);
+    }
+
+    #[cfg(feature = "c-api")]
+    fn begin_unloading(&self) {
+        if !self.is_exiting.load(SeqCst) {
+            self.unloadings.fetch_add(1, SeqCst);
+            self.wait_for_work(LONGEST_UNLOADING_WAIT);
+        }
+    }
+
+    fn outlast_unloadings(&self) {
+        let begun = self.unloadings.load(SeqCst);
+        if begun != 0 {
+            let mut unused = MaybeUninit::uninit();
+            // SAFETY: writes at most one record. It waits for the loader's lock, which `dlclose` holds.
+            unsafe { libc::dladdr(ptr::from_ref(self).cast(), unused.as_mut_ptr()) };
+            self.unloadings.fetch_sub(begun, SeqCst);
+        }
+    }
+
+    fn wait_for_work(&self, longest: Duration) {
+        let deadline = Instant::now() + longest;
+        while self.at_work.load(SeqCst) == process::id() && Instant::now() < deadline {
+            thread::sleep(Duration::from_micros(100));
+        }
+    }
+}
+
+#[cfg(all(test, feature = "c-api"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unloading_waits_for_work_that_has_begun_and_holds_back_more() {
+        let (endings, is_done) = (Endings::none(), AtomicBool::new(false));
+        thread::scope(|scope| {
+            endings.admit(|| {
+                scope.spawn(|| {
+                    endings.begin_unloading();
+                    assert!(is_done.load(SeqCst));
+                });
+                while endings.unloadings.load(SeqCst) == 0 {
+                    thread::yield_now();
+                }
+                thread::sleep(Duration::from_millis(20));
+                is_done.store(true, SeqCst);
+            });
+        });
+        endings.admit(|| unreachable!("the unloading is not over"));
+        endings.outlast_unloadings();
+        endings.admit(|| is_done.store(false, SeqCst));
+        assert!(!is_done.load(SeqCst));
     }
 }

@@ -143,6 +143,7 @@ impl Service {
             }
             thread::sleep(SAMPLE_PERIOD * looks.max(LOOKS_PER_PERIOD) / LOOKS_PER_PERIOD);
             looks = 0;
+            exit::outlast_unloadings();
             // One at a time, and only through the list, since a heap's drop waits for us to let go.
             for heap in (0..).map_while(|index| lock(&self.heaps).get(index).cloned()) {
                 if heap.growth.has_surplus() {

@@ -41,7 +41,8 @@ link nvcc "$old_dist" -arch=sm_90 -rdc=true -G -Xnvlink --suppress-stack-size-wa
 [[ $(NV_SANITIZER_INJECTION_PORT_BASE=1 "$SCRATCH/linked" 2>&1) == *"malloc uses CUDA's own heap"* ]] ||
     die "the host library cannot read a program built with -G"
 
-must_fail "warpslab_was_built_for_CUDA_$new_release" link nvcc "$CHECK_DIST" -arch=sm_90 -rdc=true examples/cuda/tape.cu
+must_fail "CUDA_${new_release}_and_needs_that_toolkit_or_a_later_one.o' arch does not match" \
+    link nvcc "$CHECK_DIST" -arch=sm_90 -rdc=true examples/cuda/tape.cu
 must_fail "was built for CUDA 12" link "$new_nvcc" "$old_dist" -arch=sm_90 -rdc=true examples/cuda/tape.cu
 must_fail "was_built_for_CUDA_${OLDEST_CUDA}_but_this_project_uses_CUDA_$new_release" \
     configure too-new -DWARPSLAB_ARCHIVE="$archive" -DCMAKE_CUDA_COMPILER="$new_nvcc"

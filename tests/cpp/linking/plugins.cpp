@@ -39,6 +39,7 @@ void retain_primary_context() {
 }  // namespace
 
 int main(int, char** paths) {
+  setvbuf(stdout, nullptr, _IONBF, 0);
   for (int scope : {RTLD_LOCAL, RTLD_GLOBAL}) {
     // The first round's context ends with its plug-ins. The second's lasts, for the report at exit.
     if (scope == RTLD_GLOBAL) retain_primary_context();
