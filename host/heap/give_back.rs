@@ -2,6 +2,7 @@
 //!
 //! The device crate's `layout::mark` has the protocol. The granules' lock is not held while a copy
 //! is waited for, since the copy may be queued behind a kernel that needs the heap to grow.
+//! Copies are few and large, since on a shared card each may wait for the other processes' turns.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -13,7 +14,7 @@ use warpslab_device::internals::{
     class::{CLASS_COUNT, Class},
     growth::Progress,
     mark::Mark,
-    metadata::{Control, Entry, Header, WHOLE_SLABS},
+    metadata::{Address, Control, Entry, Header, WHOLE_SLABS},
     slab::State,
     slot::Lease,
 };
@@ -22,7 +23,7 @@ use super::{
     exit::is_exiting,
     granules::Releasable,
     growth::{Growth, lock},
-    leases::Leases,
+    leases::{self, Leases},
 };
 use crate::{driver::Stream, error::Result, memory::spaced_words::SpacedWords};
 
@@ -44,8 +45,15 @@ struct Sample {
     /// The control words and the classes' headers, which hold the counters.
     counters: Vec<u64>,
     states: Vec<u64>,
-    /// The slots of each class, for each row and level in use.
-    slots: Vec<(SpacedWords, Vec<u64>)>,
+    slots: Vec<Stocked>,
+}
+
+/// A slot whose lease has chunks.
+struct Stocked {
+    /// Its place among [`Growth::slots`].
+    index: u32,
+    class: Class,
+    lease: Lease,
 }
 
 impl Growth {
@@ -64,7 +72,7 @@ impl Growth {
         let sample = self.sample(&stream)?;
         let mut hasher = DefaultHasher::new();
         (sample.history, &sample.counters, &sample.states).hash(&mut hasher);
-        sample.slots.iter().for_each(|(_, words)| words.hash(&mut hasher));
+        sample.slots.iter().for_each(|slot| (slot.index, slot.lease.0).hash(&mut hasher));
         let is_quiet = fingerprint.replace(hasher.finish()) == *fingerprint;
         // A run may have been denied for want of the very memory that the heap holds elsewhere.
         if std::mem::take(&mut lock(&self.ledger).has_denied_a_run) || is_quiet {
@@ -114,36 +122,27 @@ impl Growth {
         Ok(Sample { history, granules, counters, states, slots })
     }
 
-    /// The slots of the first `depth` levels, where any has chunks.
-    fn read_slots(&self, stream: &Stream, depth: u32) -> Result<Vec<(SpacedWords, Vec<u64>)>> {
-        let (rows, mut slots) = (self.layout.slot_rows(), Vec::new());
-        let top = |row, level| self.layout.slot(Class(0), row, level).get();
-        for row in (0..rows).filter(|_| depth != 0) {
-            let index = |level| (top(row, 0) - top(row, level)) / WORD_BYTES;
-            let column = |level| SpacedWords { top: top(row, level) as u64, pitch: WORD_BYTES };
-            // SAFETY: this is metadata of this heap.
-            let words =
-                unsafe { column(0).read(stream, 0..index(depth - 1) as u32 + CLASS_COUNT) }?;
-            for level in 0..depth {
-                let words = &words[index(level)..][..CLASS_COUNT as usize];
-                if words.iter().any(|&word| Lease(word).has_chunks()) {
-                    slots.push((column(level), words.to_vec()));
-                }
-            }
-        }
-        Ok(slots)
+    /// The slots of the first `depth` levels that have chunks, in order.
+    fn read_slots(&self, stream: &Stream, depth: u32) -> Result<Vec<Stocked>> {
+        let Some(level) = depth.checked_sub(1) else { return Ok(Vec::new()) };
+        let index_of =
+            |address: Address| ((self.slots().top as usize - address.get()) / WORD_BYTES) as u32;
+        let last = self.layout.slot(Class(CLASS_COUNT - 1), self.layout.slot_rows() - 1, level);
+        // SAFETY: this is metadata of this heap.
+        let words = unsafe { self.slots().read(stream, 0..index_of(last) + 1) }?;
+        let slots = leases::slots(self.layout).filter(|&(_, level, _)| level < depth);
+        let slots = slots.map(|(class, _, address)| {
+            let index = index_of(address);
+            Stocked { index, class, lease: Lease(words[index as usize]) }
+        });
+        Ok(slots.filter(|slot| slot.lease.has_chunks()).collect())
     }
 
     /// What those of the leases in `slots` hold for which `counts` is true.
-    fn leases(&self, slots: &[(SpacedWords, Vec<u64>)], counts: fn(Lease) -> bool) -> Leases {
-        let leases = slots
-            .iter()
-            .flat_map(|(_, words)| (0..).map(Class).zip(words.iter().copied().map(Lease)));
-        Leases::new(
-            self.layout,
-            Native::TABLE_BITMAP_WORDS,
-            leases.filter(|&(_, lease)| counts(lease)),
-        )
+    fn leases(&self, slots: &[Stocked], counts: fn(Lease) -> bool) -> Leases {
+        let leases = slots.iter().filter(|slot| counts(slot.lease));
+        let leases = leases.map(|slot| (slot.class, slot.lease));
+        Leases::new(self.layout, Native::TABLE_BITMAP_WORDS, leases)
     }
 
     /// Unmaps the unused granules, but not the lowest `spared` bytes of them.
@@ -159,9 +158,10 @@ impl Growth {
         let (span, mark) =
             (lowest.slabs.start..highest.slabs.end, Mark::closed_after(history.exchange));
 
-        for (column, _) in &sample.slots {
-            // SAFETY: these are the heap's slots, whose lowest byte is the host's to write.
-            unsafe { column.set_byte(&stream, 0..CLASS_COUNT, 0, Lease::RECALL) }?;
+        if let (Some(first), Some(last)) = (sample.slots.first(), sample.slots.last()) {
+            let slots = first.index..last.index + 1;
+            // SAFETY: these are slots, whose lowest byte is the host's to write, and unused words.
+            unsafe { self.slots().set_byte(&stream, slots, 0, Lease::RECALL) }?;
         }
         for stretch in chosen.chunk_by(|granule, next| granule.index + 1 == next.index) {
             let slabs = stretch[0].slabs.start..stretch[stretch.len() - 1].slabs.end;
@@ -250,6 +250,10 @@ impl Growth {
 
     fn history(&self, resets: u64) -> History {
         History { exchange: self.last_exchange(), resets }
+    }
+
+    fn slots(&self) -> SpacedWords {
+        SpacedWords { top: self.layout.slot(Class(0), 0, 0).get() as u64, pitch: WORD_BYTES }
     }
 
     fn states(&self) -> SpacedWords {

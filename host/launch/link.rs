@@ -124,8 +124,7 @@ unsafe fn add_and_complete<'a>(
         let limit = source.max_registers.or(lowered.is_some().then_some(MAX_REGISTERS));
         let ptx = lowered.as_deref().unwrap_or(source.ptx);
         let raised = newest.filter(|_| source.retarget).and_then(|header| header.raise(ptx));
-        let from_version = raised.as_deref().and_then(|ptx| ptx.get(ptx.find(".version")?..));
-        let text = terminated(from_version.unwrap_or(ptx))?;
+        let text = terminated(raised.as_deref().unwrap_or(ptx))?;
         let text = text.as_bytes_with_nul();
         let (mut option, mut value) = (driver::CU_JIT_MAX_REGISTERS, limit.unwrap_or(0));
         // SAFETY: the text is terminated, and the driver reads at most one option.

@@ -34,8 +34,13 @@ impl SpacedWords {
         }
         let mut words = vec![0u64; rows.len()];
         let to = host_rows(words.as_mut_ptr().expose_provenance(), 8);
-        let copy =
+        let mut copy =
             Copy2d { from: self.device_rows(&rows, 0), to, width_bytes: 8, height: rows.len() };
+        if self.pitch == 8 && !rows.is_empty() {
+            // One long row is much quicker to copy.
+            copy.width_bytes *= std::mem::replace(&mut copy.height, 1);
+            (copy.from.pitch, copy.to.pitch) = (copy.width_bytes, copy.width_bytes);
+        }
         // SAFETY: `words` has room, and the caller vouches for the source.
         unsafe { run(stream, &copy) }?;
         words.reverse();

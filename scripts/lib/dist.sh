@@ -31,7 +31,7 @@ build_dist() {
     SONAME=$(soname)
     grep -q "warpslab_layout_version = $(layout_version);" "$PTX_DIR/warpslab.ptx" ||
         die "$PTX_DIR/warpslab.ptx is not of layout version $(layout_version)"
-    read -ra archs <<<"${WARPSLAB_ARCHS:-$(known_archs)}"
+    read -ra archs <<<"$(chosen_archs)"
     mkdir -p "$dist"/{include,lib/{pkgconfig,cmake/warpslab},share/warpslab}
     cp include/* "$dist/include/"
     cp "$PTX_DIR/warpslab.ptx" LICENSE-* "$dist/share/warpslab/"
