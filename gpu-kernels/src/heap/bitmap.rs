@@ -40,12 +40,13 @@ impl<P: Platform> Bitmap<P> {
     pub(super) fn free(self, group: impl Group, peers: u32, freeing: bool, index: u32) {
         let bit = index % 64;
         let leads = group.shuffle(index, group.previous(peers)) + 1 != index || bit == 0;
-        let span = group.span(peers, group.ballot(leads)).count_ones();
+        let chunks = group.stretch(peers, group.ballot(leads)).count_ones();
         // Puts every lane's use of its chunk before its leader's release.
         group.sync();
         if freeing && leads {
+            let bits = u64::from(u32::MAX >> (32 - chunks)) << bit;
             // Release: pairs with the acquire in `take`, by the next owners.
-            self.word(index / 64).toggle_bits(low_bits(span) << bit, Release);
+            self.word(index / 64).toggle_bits(bits, Release);
         }
     }
 

@@ -188,13 +188,11 @@ impl<P: Platform> RawHeap<P> {
     /// The slab that `address` lies in, its offset there, and the slab's descriptor.
     #[inline(always)]
     fn describe(self, address: usize) -> (u32, u32, Descriptor) {
-        match self.layout().locate(address) {
-            // Relaxed: it was written before the chunk was handed out, and stays until it is freed.
-            // A cached load would do too, but not for programs that pass chunks on with no fence.
-            Some((slab, offset)) => {
-                (slab, offset, Descriptor(self.metadata.descriptor(slab).load(Relaxed)))
-            }
-            None => (0, 0, Descriptor::NONE),
-        }
+        let (slab, offset) = self.layout().wrap(address);
+        let slab = P::opaque(slab);
+        // Relaxed: it was written before the chunk was handed out, and stays until it is freed.
+        // A cached load would do too, but not for programs that pass chunks on with no fence.
+        let read = |_| Descriptor(self.metadata.descriptor(slab).load(Relaxed));
+        (slab, offset, self.layout().locate(address).map_or(Descriptor::NONE, read))
     }
 }

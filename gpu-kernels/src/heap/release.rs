@@ -16,21 +16,14 @@ impl<P: Platform> RawHeap<P> {
     pub(super) fn release(self, group: impl Group, address: usize) {
         let (slab, offset, descriptor) = self.describe(address);
         // Before the descriptor is needed, so that its load has time to arrive.
-        let peers = self.slab_peers(group, address);
-        if group.ballot(descriptor.class().is_none() & (address != 0)) != 0 {
+        let peers = group.matching(self.layout().descriptor(slab).get());
+        if group.ballot(descriptor.class().is_none()) != 0 {
             return self.release_with_runs(group, address);
         }
-        self.release_chunks(group, peers, slab, offset, descriptor);
+        self.release_chunks(group, peers, true, slab, offset, descriptor);
     }
 
-    /// The lanes whose address lies in the same slab of the same heap as the caller's, or in none.
-    #[inline(always)]
-    fn slab_peers(self, group: impl Group, address: usize) -> u32 {
-        let place = self.layout().locate(address);
-        group.matching(place.map_or(0, |(slab, _)| self.layout().descriptor(slab).get()))
-    }
-
-    /// Serves a group in which some lane's address is a run, or not a chunk of this heap.
+    /// Serves a group in which some lane's address is null, a run, or not a chunk of this heap.
     #[inline(never)]
     fn release_with_runs(self, group: impl Group, address: usize) {
         let (slab, offset, descriptor) = self.describe(address);
@@ -39,20 +32,23 @@ impl<P: Platform> RawHeap<P> {
         } else if descriptor.class().is_none() && address != 0 && self.layout().base() != 0 {
             self.metadata.control(Control::ForeignFrees).count(1);
         }
-        self.release_chunks(group, self.slab_peers(group, address), slab, offset, descriptor);
+        let has_class = descriptor.class().is_some();
+        let peers =
+            group.matching(if has_class { self.layout().descriptor(slab).get() } else { 0 });
+        self.release_chunks(group, peers, has_class, slab, offset, descriptor);
     }
 
-    /// Frees the chunk of each lane whose slab has a class.
+    /// Frees the chunk of each lane whose slab `has_class`. Its `peers` are the lanes with that slab.
     #[inline(always)]
     fn release_chunks(
         self,
         group: impl Group,
         peers: u32,
+        has_class: bool,
         slab: u32,
         offset: u32,
         descriptor: Descriptor,
     ) {
-        let has_class = descriptor.class().is_some();
         let shape = descriptor.shape();
 
         self.metadata.bitmap(slab, shape).free(

@@ -27,7 +27,8 @@ pub(super) struct Slot<P> {
 impl<P: Platform> Metadata<P> {
     #[inline(always)]
     pub(super) fn slot(self, class: Class, row: u32, level: u32) -> Slot<P> {
-        Slot { metadata: self, place: level << 16 | row << 8 | class.0 }
+        // The masks change nothing, but let the short path skip the packing.
+        Slot { metadata: self, place: level << 16 | (row & 0xff) << 8 | class.0 & 0xff }
     }
 
     #[inline(always)]

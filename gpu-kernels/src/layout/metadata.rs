@@ -238,11 +238,17 @@ impl Layout {
     /// The slab that `address` would be in, if that one has a descriptor, and the offset within it.
     #[inline(always)]
     pub fn locate(self, address: usize) -> Option<(u32, u32)> {
-        let offset = address.wrapping_sub(self.base());
-        let slab = offset >> self.slab_shift();
+        let slab = address.wrapping_sub(self.base()) >> self.slab_shift();
         // The `& !1` leaves the handle 0 without descriptors.
-        (slab < (self.rounded_slabs() & !1) as usize)
-            .then(|| (slab as u32, offset as u32 & !(u32::MAX << self.slab_shift())))
+        (slab < (self.rounded_slabs() & !1) as usize).then(|| self.wrap(address))
+    }
+
+    /// What [`locate`](Self::locate) finds, or else some other slab and offset.
+    #[inline(always)]
+    pub(crate) fn wrap(self, address: usize) -> (u32, u32) {
+        let offset = address.wrapping_sub(self.base());
+        let slab = (offset >> self.slab_shift()) as u32 & (self.rounded_slabs() - 1);
+        (slab, offset as u32 & ((1 << self.slab_shift()) - 1))
     }
 
     /// How many rows of slots there are: a power of two, one for every 256 slabs and for every
@@ -324,12 +330,9 @@ impl Layout {
     /// Where a slab's bitmap ends. Its word `i` lies `i + 1` words below.
     #[inline(always)]
     pub fn bitmap_end(self, slab: u32, shape: Shape) -> usize {
-        if shape.bitmap_in_slab {
-            self.slab_start(slab + 1)
-        } else {
-            // The bitmap is the second half of the entry.
-            self.entry(slab, Entry::State).0 - 7 * WORD_BYTES
-        }
+        // A short bitmap is the second half of the entry.
+        let in_table = self.entry(slab, Entry::State).0 - 7 * WORD_BYTES;
+        if shape.bitmap_in_slab { self.slab_start(slab + 1) } else { in_table }
     }
 
     /// The addresses outside which a new heap's metadata is zero, if neither its slabs nor its

@@ -156,12 +156,12 @@ impl State {
         Self(self.0 - u64::from(chunks))
     }
 
-    /// Whether taking `chunks` off the count refutes a flag, or leaves the slab empty or newly roomy.
+    /// Whether taking `chunks` off the count may refute a flag, or leaves the slab empty or newly roomy.
     #[inline(always)]
     pub(crate) fn drop_matters(self, chunks: u32, shape: Shape) -> bool {
-        let (left, roomy) = (self.count() - chunks, shape.roomy_count());
-        let newly_roomy = (left <= roomy) & (self.count() > roomy);
-        (left == 0) | newly_roomy | (self.has(Self::SEEN_FULL) & (left < shape.capacity))
+        let left = self.count() - chunks;
+        let newly_roomy = shape.roomy_count().wrapping_sub(left) < chunks;
+        (left == 0) | newly_roomy | self.has(Self::SEEN_FULL)
     }
 
     /// Whether the role is `role`.

@@ -203,9 +203,12 @@ unsafe impl Platform for Ptx {
 
     #[inline(always)]
     fn lane() -> u32 {
-        let lane;
-        // SAFETY: reads a special register that never changes.
-        unsafe { asm!("mov.u32 {}, %laneid;", out(reg32) lane, options(pure, nomem)) }
+        let lane: u32;
+        // SAFETY: reads a special register that never changes, and a warp has 32 lanes.
+        unsafe {
+            asm!("mov.u32 {}, %laneid;", out(reg32) lane, options(pure, nomem));
+            core::hint::assert_unchecked(lane < 32);
+        }
         lane
     }
 

@@ -48,12 +48,11 @@ pub(crate) trait Group: Copy {
         self.before(lanes).count_ones()
     }
 
-    /// Cuts `lanes` before each of `leaders`, and returns the piece that the caller falls in.
+    /// The caller and those of `lanes` that follow it, up to the next of `leaders`.
     #[inline(always)]
-    fn span(self, lanes: u32, leaders: u32) -> u32 {
+    fn stretch(self, lanes: u32, leaders: u32) -> u32 {
         let later = self.after(lanes & leaders);
-        let start = (lanes & leaders & !later | 1).ilog2();
-        lanes & later.wrapping_sub(1) & !later & u32::MAX << start
+        lanes & u32::MAX << self.lane() & later.wrapping_sub(1) & !later
     }
 
     /// The nearest of `lanes` before the caller, or else the caller.
