@@ -41,7 +41,8 @@ const SPARE_SLABS: u32 = 8;
 #[derive(Clone, Copy)]
 pub(super) struct Signs {
     pub(super) depth: u32,
-    waiting: u32,
+    /// The lease that has run out.
+    spent: Lease,
     pace: Pace,
     listed: u32,
     pooled: u32,
@@ -116,14 +117,15 @@ impl<P: Platform> Slot<P> {
             grows: (metadata.constant(Control::GrowthWait) != 0)
                 & (in_use >= read(metadata.control(Control::ReservedSlabs))),
             progress: Progress(metadata.control(Control::Growth).load(Relaxed)),
-            waiting: self.peek().waiting(),
+            spent: self.peek(),
         }
     }
 
     /// What this slot's fetcher should try.
     #[inline(always)]
     pub(super) fn plan(self, signs: Signs, divisor: Divisor) -> Plan {
-        let Signs { waiting, pace, listed, pooled, cached, classes, .. } = signs;
+        let Signs { spent, pace, listed, pooled, cached, classes, .. } = signs;
+        let waiting = spent.waiting();
         let (rows, capacity) = (self.metadata.layout.slot_rows(), divisor.shape().capacity);
         let Means { committed, may_grow, roomy, credit, spare, has_plenty } = signs.means(rows);
         // No slot gets more than an eighth of anything.
@@ -157,14 +159,17 @@ impl<P: Platform> Slot<P> {
         let resting = rows * (1 + if has_room { signs.depth.max(1) } else { 1 });
         let may_rest = if is_busy && has_plenty { resting.min(signs.limit / 16) } else { 0 };
 
-        let pool_wanted = if is_crowded && may_grow && listed <= may_rest {
+        // A slot that was held up, as by growth, gathers a small crowd under a steady load too.
+        let used_up_slabs = !spent.is_recycled() && spent.last_slab() != 0;
+        let is_burst = is_crowded && (used_up_slabs || waiting >= capacity);
+        let pool_wanted = if is_burst && may_grow && listed <= may_rest {
             (rows * divisor.estimate_slabs(for_waiting).min(32))
                 .max(committed.saturating_sub(roomy / 2) / 4)
                 .min(committed / 3)
         } else if credit == 0 {
             0
         } else if slabs > 1 {
-            SPARE_SLABS * rows
+            (SPARE_SLABS * rows).min(credit / 2 + 1)
         } else {
             u32::from(cached == 0)
         };
