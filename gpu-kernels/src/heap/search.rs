@@ -69,7 +69,8 @@ impl<P: Platform> RawHeap<P> {
             || lack.growth_start().is_none()
             || self.metadata.constant(Control::GrowthWait) == 0;
         if !scrapes && self.uncounted_slabs(extent) <= extent / NEGLIGIBLE_SHARE {
-            return Search::Missed(lack);
+            // Under a steady load a list is empty only for moments, and growth would be for good.
+            return Search::Missed(Lack { in_transit: true, ..lack });
         }
         // Relaxed: a hint.
         let rover = self.metadata.header(class, Header::SearchRover);
