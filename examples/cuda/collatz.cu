@@ -1,7 +1,7 @@
 // The explicit C++ interface: each thread keeps a Collatz sequence, whose length nobody knows in
 // advance, in a vector of its own. A second kernel adds the sequences up and frees them.
 //
-//   nvcc -rdc=true collatz.cu $(pkg-config --cflags --libs warpslab)
+//   nvcc -arch=native -rdc=true collatz.cu $(pkg-config --cflags --libs warpslab)
 
 #include <cstdio>
 #include <warpslab.hpp>

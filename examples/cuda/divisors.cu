@@ -1,6 +1,6 @@
 // Lists every number's divisors in one pass, though no thread knows how many it will find.
 //
-//   nvcc -rdc=true divisors.cu $(pkg-config --cflags --libs warpslab)
+//   nvcc -arch=native -rdc=true divisors.cu $(pkg-config --cflags --libs warpslab)
 #include <cstdio>
 #include <vector>
 #include <warpslab.hpp>

@@ -1,8 +1,8 @@
 // Reverse-mode differentiation, as a compiler would generate it: each thread records its steps on
 // a tape that it grows with malloc, and never checks for null. The program knows nothing of warpslab.
 //
-//   nvcc -rdc=true tape.cu                                        crashes: CUDA's heap has 8 MiB
-//   nvcc -rdc=true tape.cu $(pkg-config --libs warpslab-dropin)   gives the right answers
+//   nvcc -arch=native -rdc=true tape.cu                                        crashes: CUDA's heap has 8 MiB
+//   nvcc -arch=native -rdc=true tape.cu $(pkg-config --libs warpslab-dropin)   gives the right answers
 
 #include <cmath>
 #include <cstdio>

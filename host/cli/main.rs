@@ -31,7 +31,7 @@ enum Command {
     BenchCase(bench::hosted::Hosted),
     /// Differentiate with a growing tape, check the result, and time it beside CUDA's own malloc
     Demo(demo::Demo),
-    /// Describe the GPUs and the settings in force
+    /// Describe the GPUs and the main settings
     Info(info::Info),
     /// Print the allocator as PTX, to link into your own kernels
     Ptx,

@@ -34,7 +34,7 @@ const SHARED_SHARE: u32 = 8;
 const CROWD_SLABS: u32 = 3;
 /// The most slabs for each row that a heap grows to for speed alone, bursts apart.
 const MOST_ROOMY_SLABS: u32 = 52;
-/// Until then, it keeps this many in its pool for each row that takes several at once.
+/// Until then, it keeps up to this many in its pool for each row that takes several at once.
 const SPARE_SLABS: u32 = 8;
 
 /// Hints for a fetcher. The numbers of slabs are rough.
@@ -160,6 +160,7 @@ impl<P: Platform> Slot<P> {
         let may_rest = if is_busy && has_plenty { resting.min(signs.limit / 16) } else { 0 };
 
         // A slot that was held up, as by growth, gathers a small crowd under a steady load too.
+        // A vacant one names slab 0.
         let used_up_slabs = !spent.is_recycled() && spent.last_slab() != 0;
         let is_burst = is_crowded && (used_up_slabs || waiting >= capacity);
         let pool_wanted = if is_burst && may_grow && listed <= may_rest {

@@ -185,7 +185,7 @@ impl<P: Platform> RawHeap<P> {
         }
     }
 
-    /// The slab that `address` lies in, its offset there, and the slab's descriptor.
+    /// The slab of `address`, its offset there, and its descriptor, without which both are arbitrary.
     #[inline(always)]
     fn describe(self, address: usize) -> (u32, u32, Descriptor) {
         let (slab, offset) = self.layout().wrap(address);
