@@ -18,6 +18,7 @@ use warpslab_device::internals::{Platform, RawHeap, Setup};
 
 use super::leases::{Leases, slots};
 use super::memory::{self, Kind};
+use super::platform::hurry_to_growth;
 use super::validate::{Census, validate};
 use super::{Loom, choose, explore};
 
@@ -41,6 +42,8 @@ pub struct Model {
     settings: Setup,
     committed_slabs: u32,
     bound: usize,
+    /// Whether it is explored a second time, after [`hurry_to_growth`].
+    hurries: bool,
 }
 
 impl Model {
@@ -51,6 +54,7 @@ impl Model {
             settings: Setup { slab_count, ..Setup::default() },
             committed_slabs: slab_count,
             bound: 3,
+            hurries: false,
         }
     }
 
@@ -62,7 +66,12 @@ impl Model {
     /// Commits only the first slabs, and lets a request wait for more through `pauses` pauses.
     pub fn growing(mut self, committed_slabs: u32, pauses: u64) -> Self {
         (self.settings.mailbox, self.settings.growth_wait_ns) = (MAILBOX as u64, pauses);
-        Self { committed_slabs, ..self }
+        Self { committed_slabs, hurries: true, ..self }
+    }
+
+    /// Lets other threads run in every pause before growth.
+    pub fn unhurried(self) -> Self {
+        Self { hurries: false, ..self }
     }
 
     /// With a quarantine of one or two small chunks. Such a model calls [`Heap::raw`] itself.
@@ -88,6 +97,9 @@ impl Model {
     {
         explore(self.bound, endings, move || {
             let heap = Heap::new(self);
+            if self.hurries && choose([false, true]) {
+                hurry_to_growth();
+            }
             let ending = model(heap);
             heap.validate();
             ending

@@ -8,14 +8,18 @@ use warpslab_device::internals::{Platform, Update};
 use super::heap::SLABS;
 use super::{memory, threads, warp};
 
+const PAUSES_BEFORE_GROWTH: u32 = Loom::REFUSAL_PATIENCE / 16;
+
 thread_local! {
     static PAUSES_YIELD: Cell<bool> = const { Cell::new(true) };
+    static HURRIED_PAUSES: Cell<u32> = const { Cell::new(0) };
     /// Each thread's own time, so that a wait's length does not depend on the schedule.
     static CLOCKS: RefCell<[u64; loom::MAX_THREADS]> = RefCell::default();
 }
 
 pub fn begin_execution() {
     PAUSES_YIELD.set(true);
+    HURRIED_PAUSES.set(0);
     CLOCKS.take();
     warp::begin_execution();
 }
@@ -24,6 +28,12 @@ pub fn begin_execution() {
 /// for the rest of the execution, it does not: a preempted thread outlasts any patience.
 pub fn stall_instead_of_pausing() {
     PAUSES_YIELD.set(false);
+}
+
+/// A request pauses a few times before it asks for growth, and other threads would end meanwhile.
+/// After this call, the pauses of one such wait let none of them run.
+pub fn hurry_to_growth() {
+    HURRIED_PAUSES.set(PAUSES_BEFORE_GROWTH);
 }
 
 #[derive(Clone, Copy)]
@@ -116,9 +126,11 @@ unsafe impl Platform for Loom {
         threads::current().unwrap_or(0) as u32
     }
 
-    fn pause(_attempt: u32) {
+    fn pause(attempt: u32) {
         CLOCKS.with_borrow_mut(|clocks| clocks[Self::processor() as usize] += 1);
-        if PAUSES_YIELD.get() && threads::current().is_some() {
+        if attempt < PAUSES_BEFORE_GROWTH && HURRIED_PAUSES.get() != 0 {
+            HURRIED_PAUSES.set(HURRIED_PAUSES.get() - 1);
+        } else if PAUSES_YIELD.get() && threads::current().is_some() {
             threads::yield_now();
         }
     }

@@ -62,7 +62,7 @@ fn a_waiting_grant_against_a_give_back() {
 /// and is still ordered after the host's commit.
 #[test]
 fn a_slab_is_reopened_in_its_holders_hands() {
-    Model::new(2, 64).growing(2, LONG_WAIT).bound(2).check(&[()], |heap| {
+    Model::new(2, 64).growing(2, LONG_WAIT).unhurried().bound(2).check(&[()], |heap| {
         assert!(heap.give_back(0, 0) && heap.give_back(0, 1));
         let size = choose([32, 64]);
         race(move || heap.take(size), move || (heap.grant(1, 0..2), heap.take(16)));
@@ -72,11 +72,28 @@ fn a_slab_is_reopened_in_its_holders_hands() {
 /// One request revokes the lease of a closed slab and makes it absent. The other adds it again.
 #[test]
 fn a_recalled_slab_is_shed_and_granted_again() {
-    Model::new(1, 64).growing(1, LONG_WAIT).bound(2).check(&[()], |heap| {
+    Model::new(1, 64).growing(1, LONG_WAIT).unhurried().bound(2).check(&[()], |heap| {
         heap.free(heap.take(16));
         assert!(heap.give_back(0, 0));
         heap.grant(1, 0..1);
         race(move || heap.take(32), move || heap.take(32));
+    });
+}
+
+/// The same, but a search may meet the slab as its opener clears the mark, and miss the room. That
+/// null is a stated exception. The next request is served.
+#[test]
+fn a_search_against_the_opening_of_a_regranted_slab() {
+    Model::new(1, 64).growing(1, LONG_WAIT).bound(1).check(&[1, 2], |heap| {
+        heap.free(heap.take(16));
+        assert!(heap.give_back(0, 0));
+        heap.grant(1, 0..1);
+        let (first, second) = race(move || heap.malloc(32), move || heap.malloc(32));
+        let served = first.iter().chain(&second).count();
+        if served == 1 {
+            heap.take(32);
+        }
+        served
     });
 }
 
