@@ -259,6 +259,12 @@ impl Heap {
         census
     }
 
+    /// What [`Self::validate`] would find wrong with the metadata.
+    pub fn corruption(self) -> Option<String> {
+        let found = validate(&memory::peek, self.geometry, SLABS, Loom::TABLE_BITMAP_WORDS);
+        found.err().map(|corruption| corruption.to_string())
+    }
+
     /// What the host reads in the mailbox.
     pub fn request(self) -> Request {
         let requests = REQUEST_OFFSETS.map(|offset| Grant(memory::peek(MAILBOX + offset)));

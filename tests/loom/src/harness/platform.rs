@@ -31,7 +31,7 @@ pub fn stall_instead_of_pausing() {
 }
 
 /// A request pauses a few times before it asks for growth, and other threads would end meanwhile.
-/// After this call, the pauses of one such wait let none of them run.
+/// After this call, as many short pauses as one such wait has, of any threads, let none of them run.
 pub fn hurry_to_growth() {
     HURRIED_PAUSES.set(PAUSES_BEFORE_GROWTH);
 }

@@ -59,7 +59,7 @@ fn a_waiting_grant_against_a_give_back() {
 }
 
 /// The first may hold its slab while the second's grant reopens it. It then never reads the mailbox,
-/// and is still ordered after the host's commit.
+/// and is still ordered after the host's commit. Hurried, this passes too, but takes a minute.
 #[test]
 fn a_slab_is_reopened_in_its_holders_hands() {
     Model::new(2, 64).growing(2, LONG_WAIT).unhurried().bound(2).check(&[()], |heap| {
@@ -80,20 +80,22 @@ fn a_recalled_slab_is_shed_and_granted_again() {
     });
 }
 
-/// The same, but a search may meet the slab as its opener clears the mark, and miss the room. That
-/// null is a stated exception. The next request is served.
+/// The same, hurried, which shows a known fault: a search that meets the slab as its opener clears
+/// the mark misses the room, and stores a false refusal. That ends here with the next request, because
+/// the slab is listed. The only right ending is `(2, false)`.
 #[test]
 fn a_search_against_the_opening_of_a_regranted_slab() {
-    Model::new(1, 64).growing(1, LONG_WAIT).bound(1).check(&[1, 2], |heap| {
+    Model::new(1, 64).growing(1, LONG_WAIT).bound(1).check(&[(1, true), (2, false)], |heap| {
         heap.free(heap.take(16));
         assert!(heap.give_back(0, 0));
         heap.grant(1, 0..1);
         let (first, second) = race(move || heap.malloc(32), move || heap.malloc(32));
         let served = first.iter().chain(&second).count();
+        let is_refusal_false = heap.corruption().is_some_and(|text| text.contains("there is room"));
         if served == 1 {
             heap.take(32);
         }
-        served
+        (served, is_refusal_false)
     });
 }
 
