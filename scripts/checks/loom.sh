@@ -1,3 +1,3 @@
 # The loom models.
 need_rust
-cargo test --locked --package warpslab-loom
+cargo test --locked --package warpslab-loom --target-dir "$TARGET_DIR/loom"

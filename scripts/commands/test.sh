@@ -1,3 +1,31 @@
 # test [CHECK...]      run the named checks of scripts/checks/, or all of them
 export CHECKS_SCRATCH=$SCRATCH
+
+# Build scripts share one GPU build of `core`, in the folder that has this tag. Cargo would leave the
+# tag out if a check that builds in a subfolder came first.
+if [[ ! -e $TARGET_DIR ]]; then
+    mkdir -p "$TARGET_DIR"
+    echo 'Signature: 8a477f597d28d172789f06886806bc55' >"$TARGET_DIR/CACHEDIR.TAG"
+fi
+
+# In a run of all, these start at once, and use the cores that earlier checks leave idle. They
+# install no tools, time nothing, and build in folders of their own.
+EARLY_CHECKS=(scripts/checks/{install,loom}.sh)
+declare -A early_jobs
+(($#)) || for check in "${EARLY_CHECKS[@]}"; do
+    # Without the trap, a background job ignores Ctrl-C.
+    (trap - INT && exec nice -n 19 scripts/run "$check") &>"$SCRATCH/${check##*/}.log" &
+    early_jobs[$check]=$!
+done
+
+run_step() {
+    local job=${early_jobs[$1]:-} status=0
+    if [[ $job ]]; then
+        wait "$job" || status=$?
+        cat "$SCRATCH/${1##*/}.log"
+        return $status
+    fi
+    scripts/run "$1"
+}
+
 run_steps scripts/checks "$@"
