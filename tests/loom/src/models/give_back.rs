@@ -81,8 +81,8 @@ fn a_recalled_slab_is_shed_and_granted_again() {
 }
 
 /// The same, hurried, which shows a known fault: a search that meets the slab as its opener clears
-/// the mark misses the room, and stores a false refusal. That ends here with the next request, because
-/// the slab is listed. The only right ending is `(2, false)`.
+/// the mark misses the room, and stores a false refusal. Only a fetcher voids that, as the lone
+/// lane does here; its peers would get null. The only right ending is `(2, false)`.
 #[test]
 fn a_search_against_the_opening_of_a_regranted_slab() {
     Model::new(1, 64).growing(1, LONG_WAIT).bound(1).check(&[(1, true), (2, false)], |heap| {
