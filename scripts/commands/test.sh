@@ -1,13 +1,6 @@
 # test [CHECK...]      run the named checks of scripts/checks/, or all of them
 export CHECKS_SCRATCH=$SCRATCH
 
-# Build scripts share one GPU build of `core`, in the folder that has this tag. Cargo would leave the
-# tag out if a check that builds in a subfolder came first.
-if [[ ! -e $TARGET_DIR ]]; then
-    mkdir -p "$TARGET_DIR"
-    echo 'Signature: 8a477f597d28d172789f06886806bc55' >"$TARGET_DIR/CACHEDIR.TAG"
-fi
-
 # In a run of all, these start at once, and use the cores that earlier checks leave idle. They
 # install no tools, time nothing, and build in folders of their own. The summary times only the wait
 # for them. With a GPU they keep their turn, since the GPU suite needs the card to itself.

@@ -91,7 +91,7 @@ fn a_search_against_the_opening_of_a_regranted_slab() {
         heap.grant(1, 0..1);
         let (first, second) = race(move || heap.malloc(32), move || heap.malloc(32));
         let served = first.iter().chain(&second).count();
-        let is_refusal_false = heap.corruption().is_some_and(|text| text.contains("there is room"));
+        let is_refusal_false = heap.census().is_err_and(|text| text.contains("there is room"));
         if served == 1 {
             heap.take(32);
         }
