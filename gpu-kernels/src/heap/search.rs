@@ -125,6 +125,12 @@ impl<P: Platform> RawHeap<P> {
                     Greater => Some(Outcome::NOTHING),
                 };
             }
+            // Its opener has yet to clear the host's mark.
+            Role::Chunks(own)
+                if own == class && state.count() > self.metadata.shape(class).capacity =>
+            {
+                return Some(Outcome::NOTHING);
+            }
             Role::Chunks(_) if state.count() != 0 => return None,
             Role::Chunks(_) => slab.retire(state),
             Role::Unused => self.metadata.pool().take_range(index, 1),

@@ -253,15 +253,10 @@ impl Heap {
 
     /// Checks a heap at rest, also against the chunks that the model holds.
     pub fn validate(self) -> Census {
-        let census = self.census().unwrap_or_else(|corruption| panic!("{corruption}"));
+        let census = validate(&memory::peek, self.geometry, SLABS, Loom::TABLE_BITMAP_WORDS)
+            .unwrap_or_else(|corruption| panic!("{corruption}"));
         assert_eq!(census.live_chunks, OWNED.with_borrow(Vec::len) as u64);
         census
-    }
-
-    /// What the metadata holds, or what is wrong with it.
-    pub fn census(self) -> Result<Census, String> {
-        validate(&memory::peek, self.geometry, SLABS, Loom::TABLE_BITMAP_WORDS)
-            .map_err(|corruption| corruption.to_string())
     }
 
     /// What the host reads in the mailbox.

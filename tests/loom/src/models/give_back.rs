@@ -70,32 +70,14 @@ fn a_slab_is_reopened_in_its_holders_hands() {
 }
 
 /// One request revokes the lease of a closed slab and makes it absent. The other adds it again.
+/// A search may meet the slab as its opener clears the mark.
 #[test]
 fn a_recalled_slab_is_shed_and_granted_again() {
-    Model::new(1, 64).growing(1, LONG_WAIT).unhurried().bound(2).check(&[()], |heap| {
+    Model::new(1, 64).growing(1, LONG_WAIT).bound(2).check(&[()], |heap| {
         heap.free(heap.take(16));
         assert!(heap.give_back(0, 0));
         heap.grant(1, 0..1);
         race(move || heap.take(32), move || heap.take(32));
-    });
-}
-
-/// The same, hurried, which shows a known fault: a search that meets the slab as its opener clears
-/// the mark misses the room, and stores a false refusal. Only a fetcher voids that, as the lone
-/// lane does here; its peers would get null. The only right ending is `(2, false)`.
-#[test]
-fn a_search_against_the_opening_of_a_regranted_slab() {
-    Model::new(1, 64).growing(1, LONG_WAIT).bound(1).check(&[(1, true), (2, false)], |heap| {
-        heap.free(heap.take(16));
-        assert!(heap.give_back(0, 0));
-        heap.grant(1, 0..1);
-        let (first, second) = race(move || heap.malloc(32), move || heap.malloc(32));
-        let served = first.iter().chain(&second).count();
-        let is_refusal_false = heap.census().is_err_and(|text| text.contains("there is room"));
-        if served == 1 {
-            heap.take(32);
-        }
-        (served, is_refusal_false)
     });
 }
 
