@@ -122,6 +122,29 @@ fn a_crowd_is_served_behind_a_fetcher_that_has_stopped() {
     });
 }
 
+/// The second row's fetcher has stopped, so its waiters would otherwise give up and open a slab.
+#[test]
+fn waiters_draw_from_another_rows_lease() {
+    const SIZE: usize = 16 << 10;
+    let heap = ShadowHeap::new(plan_of(Geometry::new(256 << 10, 257).unwrap()));
+    let class = Class::of(SIZE, heap.layout.slab_shift()).unwrap();
+    let [first, second] = [0, 1].map(|row| heap.layout.slot(class, row, 0).get() as *mut u64);
+    // SAFETY: a word of the heap, which is at rest between launches.
+    let lease = || Lease(unsafe { first.read() });
+    while lease().is_recycled() || lease().chunks() < 4 {
+        assert_eq!(nulls(steady_launch(0, vec![1], from_ref(&heap)), &heap, |_| SIZE), 0);
+    }
+    let (before, shared) = (lease().chunks(), Rc::clone(&heap));
+    // SAFETY: as above. One ticket lies past the end.
+    unsafe { second.write(1 << 40) };
+    steady_launch(0, vec![1, 0xf], from_ref(&heap))
+        .run(move |thread| assert!(thread.index() < 32 || shared.malloc(SIZE).is_some()));
+    // SAFETY: as above.
+    unsafe { second.write(Lease::VACANT.0) };
+    assert_eq!(before - lease().chunks(), 4);
+    heap.check();
+}
+
 #[test]
 fn quiet_slots_share_one_slab() {
     for_each_seed(4, |rng| {

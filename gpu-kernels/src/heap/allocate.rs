@@ -5,8 +5,8 @@
 //! has few registers to save. On a GPU each one goes through memory, and slows the call.
 //!
 //! A ticket past the lease's end owns nothing. The lane that drew the first is the slot's *fetcher*,
-//! and installs the next lease. The others go to a further slot, or wait for a bounded time and draw
-//! again. If that runs out, or the slot is dry, they reserve chunks for themselves.
+//! and installs the next lease. The others go to a further slot, or wait for a bounded time until their
+//! own or another row's has chunks. If that runs out, or the slot is dry, they reserve for themselves.
 //!
 //! Thousands of groups wait for each one that fetches, so their code is kept apart from its.
 
@@ -80,10 +80,13 @@ impl<P: Platform> RawHeap<P> {
             }
             if waits(ticket) && ticket != Outcome::AGAIN {
                 let further = slot.onward(ticket);
-                if further.level() == slot.level() && !slot.await_lease(ticket) {
+                if further.level() != slot.level() {
+                    slot = further;
+                } else if let Some(ready) = slot.await_lease(ticket) {
+                    slot = ready;
+                } else {
                     ticket = Outcome::TIMEOUT;
                 }
-                slot = further;
             }
             let draws = waits(ticket) & (ticket != Outcome::TIMEOUT);
             let peers = group.matching(if draws { slot.address().get() } else { 0 });

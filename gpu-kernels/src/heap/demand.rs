@@ -165,7 +165,7 @@ impl<P: Platform> Slot<P> {
         let is_burst = is_crowded && (used_up_slabs || waiting >= capacity);
         let pool_wanted = if is_burst && may_grow && listed <= may_rest {
             (rows * divisor.estimate_slabs(for_waiting).min(32))
-                .max(committed.saturating_sub(roomy / 2) / 4)
+                .max(committed.saturating_sub(roomy - roomy / 4) / 4)
                 .min(committed / 3)
         } else if credit == 0 {
             0

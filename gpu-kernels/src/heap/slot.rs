@@ -36,7 +36,7 @@ impl<P: Platform> Metadata<P> {
         Divisor(self.word(self.layout.divisor(class, row)).load_settled())
     }
 
-    /// Which row of slots this thread uses.
+    /// Which row of slots this thread draws from first.
     #[inline(always)]
     pub(super) fn row(self) -> u32 {
         P::processor() & (self.layout.slot_rows() - 1)
@@ -126,19 +126,29 @@ impl<P: Platform> Slot<P> {
         }
     }
 
-    /// Whether the lease of a `ticket` past its end was replaced within the platform's patience.
+    /// The slot to draw from after a `ticket` past the end: this one once its lease is replaced, or
+    /// before that the first of another row that has fresh chunks. `None` if patience runs out.
     #[inline(always)]
-    pub(super) fn await_lease(self, ticket: Lease) -> bool {
+    pub(super) fn await_lease(self, ticket: Lease) -> Option<Self> {
+        let rows = self.metadata.layout.slot_rows();
         let mut attempt = 0;
         while attempt < P::REFILL_PATIENCE {
+            // Each 32 tickets begin at another row, so that a crowd spreads out.
+            let row = (self.row() + 1 + ticket.waiting() / 32 + attempt) & (rows - 1);
+            let other = self.metadata.slot(self.class(), row, 0);
+            let offer = if row == self.row() { Lease::VACANT } else { other.peek() };
             let lease = self.peek();
             if lease.waiting() == 0 || lease.spent() != ticket.spent() {
-                return true;
+                return Some(self);
+            }
+            // A recycled lease is too short to share.
+            if offer.is_usable() & !offer.is_recycled() {
+                return Some(other);
             }
             P::pause(8 + attempt / 8);
             attempt = P::opaque(attempt + 1);
         }
-        false
+        None
     }
 
     /// For a first slot that can serve all its lanes again: revokes the lease of a further slot, which

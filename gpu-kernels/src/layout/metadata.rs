@@ -252,7 +252,7 @@ impl Layout {
     }
 
     /// How many rows of slots there are: a power of two, one for every 256 slabs and for every
-    /// 128 KiB of a slab. Each multiprocessor keeps to one row.
+    /// 128 KiB of a slab. Each multiprocessor has one as its own.
     #[inline(always)]
     pub fn slot_rows(self) -> u32 {
         let by_slabs = (self.rounded_slabs() - 1) / SLABS_PER_ROW;

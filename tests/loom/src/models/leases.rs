@@ -181,3 +181,17 @@ fn two_slots_share_the_last_slab() {
         a.address < b.address
     });
 }
+
+/// The second row's fetcher has stopped. Its waiter finds the first row's lease, or gives up before.
+#[test]
+fn a_waiter_draws_from_another_rows_lease() {
+    Model::new(257, TWO_ROWS).growing(2, 0).bound(1).check(&[true, false], |heap| {
+        let (layout, size) = (heap.raw.layout(), TWO_ROWS / 2);
+        let class = Class::of(size, layout.slab_shift()).unwrap();
+        let [first, stopped] = [0, 1].map(|row| layout.slot(class, row, 0).get());
+        poke(stopped, 1 << 40);
+        let (a, b) = race(move || heap.take(size), move || heap.take(size));
+        poke(stopped, 0);
+        heap.slab_of(&a) == heap.slab_of(&b) && !Lease(peek(first)).is_recycled()
+    });
+}
