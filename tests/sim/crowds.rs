@@ -122,27 +122,37 @@ fn a_crowd_is_served_behind_a_fetcher_that_has_stopped() {
     });
 }
 
-/// The second row's fetcher has stopped, so its waiters would otherwise give up and open a slab.
+/// The last row's fetcher has stopped. Its warps' tickets straddle two other rows, whose leases they
+/// use up and must then replace.
 #[test]
-fn waiters_draw_from_another_rows_lease() {
+fn waiters_draw_from_other_rows_and_fetch_for_them() {
     const SIZE: usize = 16 << 10;
-    let heap = ShadowHeap::new(plan_of(Geometry::new(256 << 10, 257).unwrap()));
-    let class = Class::of(SIZE, heap.layout.slab_shift()).unwrap();
-    let [first, second] = [0, 1].map(|row| heap.layout.slot(class, row, 0).get() as *mut u64);
-    // SAFETY: a word of the heap, which is at rest between launches.
-    let lease = || Lease(unsafe { first.read() });
-    while lease().is_recycled() || lease().chunks() < 4 {
-        assert_eq!(nulls(steady_launch(0, vec![1], from_ref(&heap)), &heap, |_| SIZE), 0);
-    }
-    let (before, shared) = (lease().chunks(), Rc::clone(&heap));
-    // SAFETY: as above. One ticket lies past the end.
-    unsafe { second.write(1 << 40) };
-    steady_launch(0, vec![1, 0xf], from_ref(&heap))
-        .run(move |thread| assert!(thread.index() < 32 || shared.malloc(SIZE).is_some()));
-    // SAFETY: as above.
-    unsafe { second.write(Lease::VACANT.0) };
-    assert_eq!(before - lease().chunks(), 4);
-    heap.check();
+    for_each_seed(2, |rng| {
+        let heap = ShadowHeap::new(plan_of(Geometry::new(512 << 10, 1024).unwrap()));
+        assert_eq!(heap.layout.slot_rows(), 4);
+        let class = Class::of(SIZE, heap.layout.slab_shift()).unwrap();
+        let slot = |row| heap.layout.slot(class, row, 0).get() as *mut u64;
+        // SAFETY: words of the heap, which is at rest between launches.
+        let leases = || [0, 1, 2].map(|row| Lease(unsafe { slot(row).read() }));
+        while leases().iter().any(|lease| lease.is_recycled() || !lease.has_chunks()) {
+            let launch = steady_launch(rng.u64(..), vec![1; 3], from_ref(&heap));
+            assert_eq!(nulls(launch, &heap, |_| SIZE), 0);
+        }
+        let (before, shared) = (leases(), Rc::clone(&heap));
+        // SAFETY: as above. Half a warp's tickets lie past the end.
+        unsafe { slot(3).write(16 << 40) };
+        steady_launch(rng.u64(..), vec![u32::MAX; 32], from_ref(&heap)).run(move |thread| {
+            if thread.index() / 32 % 4 == 3 {
+                (0..4).for_each(|_| assert!(shared.malloc(SIZE).is_some()));
+            }
+        });
+        // SAFETY: as above.
+        unsafe { slot(3).write(Lease::VACANT.0) };
+        for (old, new) in before.into_iter().zip(leases()) {
+            assert_ne!(old.last_slab(), new.last_slab());
+        }
+        heap.check();
+    });
 }
 
 #[test]

@@ -21,7 +21,7 @@
 //!
 //! | It stops while | Lost |
 //! |---|---|
-//! | Allocating | One slab and one lease for each class that it tried. A lease is at most 64 slabs, and an eighth of the heap. |
+//! | Allocating | One slab for each class that it tried, and one lease for each slot that it fetches for. A lease is at most 64 slabs, and an eighth of the heap. |
 //! | Allocating, and reclaiming unused leases | Also one lease of any class for each of its lanes |
 //! | Freeing | The slabs that its chunks lie in |
 //! | Taking, resizing or freeing a run | The run's slabs, old and new |
@@ -29,8 +29,8 @@
 //!
 //! It can also slow others down. A lost slab splits the free space for runs, and can make each
 //! failing request search for the longest time allowed. A lease that is never replaced makes its
-//! users wait out their pauses. A search that stops on a full heap keeps every request on the slow
-//! path. A reset recovers all of this.
+//! users wait out their pauses, unless another row has a fresh one. A search that stops on a full
+//! heap keeps every request on the slow path. A reset recovers all of this.
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -5,8 +5,9 @@
 //! has few registers to save. On a GPU each one goes through memory, and slows the call.
 //!
 //! A ticket past the lease's end owns nothing. The lane that drew the first is the slot's *fetcher*,
-//! and installs the next lease. The others go to a further slot, or wait for a bounded time until their
-//! own or another row's has chunks. If that runs out, or the slot is dry, they reserve for themselves.
+//! and installs the next lease. The others go to a further slot, or wait for a bounded time and draw
+//! again, in another row if that offers chunks sooner. If the time runs out, or the slot is dry, they
+//! reserve chunks for themselves.
 //!
 //! Thousands of groups wait for each one that fetches, so their code is kept apart from its.
 
