@@ -47,7 +47,7 @@ LOGIC = [
     Bug("leases not revoked", "self.revoke_all(class, depth)", "()"),
     Bug("slot not registered", "self.register()", "()"),
     Bug("waiting not bounded", "slot.bound_waiting(ticket)", "()"),
-    Bug("other rows ignored", "offer.is_usable() & !offer.is_recycled()", "false"),
+    Bug("other rows ignored", "offer.lends()", "false"),
     Bug("closed gate entered", "!metadata.gate().enter()", "!metadata.gate().enter() && false"),
     Bug("roomy slab not listed", "self.list(class, shape)", "()"),
     Bug("closed slab joins a run", "marks.is_closed()", "false"),

@@ -134,7 +134,7 @@ fn waiters_draw_from_other_rows_and_fetch_for_them() {
         let slot = |row| heap.layout.slot(class, row, 0).get() as *mut u64;
         // SAFETY: words of the heap, which is at rest between launches.
         let leases = || [0, 1, 2].map(|row| Lease(unsafe { slot(row).read() }));
-        while leases().iter().any(|lease| lease.is_recycled() || !lease.has_chunks()) {
+        while !leases().into_iter().all(Lease::lends) {
             let launch = steady_launch(rng.u64(..), vec![1; 3], from_ref(&heap));
             assert_eq!(nulls(launch, &heap, |_| SIZE), 0);
         }

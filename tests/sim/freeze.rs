@@ -29,7 +29,7 @@
 //!
 //! It can also slow others down. A lost slab splits the free space for runs, and can make each
 //! failing request search for the longest time allowed. A lease that is never replaced makes its
-//! users wait out their pauses, unless another row has a fresh one. A search that stops on a full
+//! users wait out their pauses, unless another row lends them chunks. A search that stops on a full
 //! heap keeps every request on the slow path. A reset recovers all of this.
 
 use std::cell::RefCell;

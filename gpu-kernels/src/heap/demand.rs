@@ -15,8 +15,8 @@ use crate::platform::Platform;
 use crate::supply::growth::Progress;
 use crate::sync::word::Word;
 
-/// A lease wants this many times what is waiting for it, and half that at a further level.
-const AHEAD: u32 = 4;
+/// A lease wants this many times what is waiting for it, and a quarter of that at a further level.
+const AHEAD: u32 = 8;
 /// The least that a lease wants: this share of a slab, or this many chunks if that is fewer.
 const FIRST_SHARE: u32 = 32;
 const FIRST_CHUNKS: u32 = 256;
@@ -31,7 +31,7 @@ const MOST_PACED_SLABS: u32 = 32;
 /// Unless more are waiting, a slot takes this share of a slab that other slots may want too.
 const SHARED_SHARE: u32 = 8;
 /// A slot is crowded if those waiting make it want this many slabs.
-const CROWD_SLABS: u32 = 3;
+const CROWD_SLABS: u32 = 6;
 /// The most slabs for each row that a heap grows to for speed alone, bursts apart.
 const MOST_ROOMY_SLABS: u32 = 52;
 /// Until then, it keeps up to this many in its pool for each row that takes several at once.
@@ -66,6 +66,8 @@ pub(super) struct Plan {
     pub(super) slabs: u32,
     pub(super) prefers_listed: bool,
     pub(super) prefers_cached: bool,
+    /// Whether other rows may draw from a fresh lease.
+    pub(super) lends: bool,
     /// Unless this is 0, the pool should have this many slabs, and the heap should grow first.
     pub(super) pool_wanted: u32,
 }
@@ -93,7 +95,11 @@ impl Signs {
         let roomy = if may_grow { (rows * per_row).min(limit / 8) } else { 0 };
         let credit = roomy.saturating_sub(committed);
         let spare = self.pooled + self.cached + credit;
-        let reserve = if self.in_use < roomy { committed / 32 } else { committed / 8 };
+        let reserve = match may_grow {
+            true if self.in_use < roomy => committed / 32,
+            true => committed / 16,
+            false => committed / 8,
+        };
         Means { committed, may_grow, roomy, credit, spare, has_plenty: spare > reserve }
     }
 }
@@ -132,12 +138,12 @@ impl<P: Platform> Slot<P> {
         let per_row = |slabs: u32| slabs >> rows.trailing_zeros().max(3);
 
         let (is_first, now) = (self.level() == 0, P::now());
-        let for_waiting = if is_first { AHEAD * waiting } else { AHEAD / 2 * waiting };
+        let for_waiting = if is_first { AHEAD * waiting } else { AHEAD / 4 * waiting };
         let least = (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS);
         let mut chunks = for_waiting.clamp(1, Lease::MOST_CHUNKS);
         if is_first {
             let most =
-                (per_row(spare) >> (classes | 1).ilog2()).clamp(1, MOST_PACED_SLABS) * capacity;
+                (per_row(spare / 2) >> (classes | 1).ilog2()).clamp(1, MOST_PACED_SLABS) * capacity;
             chunks = chunks.max(least).max(paced(pace, now, capacity).min(most));
             self.pace().store(Pace::new(chunks.min(most), now).0);
         }
@@ -165,7 +171,7 @@ impl<P: Platform> Slot<P> {
         let is_burst = is_crowded && (used_up_slabs || waiting >= capacity);
         let pool_wanted = if is_burst && may_grow && listed <= may_rest {
             (rows * divisor.estimate_slabs(for_waiting).min(32))
-                .max(committed.saturating_sub(roomy - roomy / 4) / 4)
+                .max(committed.saturating_sub(roomy / 2) / 4)
                 .min(committed / 3)
         } else if credit == 0 {
             0
@@ -183,6 +189,8 @@ impl<P: Platform> Slot<P> {
             prefers_listed: listed > may_rest && !(is_crowded && has_plenty && pooled >= listed),
             // The pool is quicker, and has slabs side by side.
             prefers_cached: cached != 0 && (is_waking || slabs == 1 && cached > 2 * pooled),
+            // A slab that several rows draw from is slower to empty, which a low pool cannot afford.
+            lends: pooled > committed / 8,
             pool_wanted: if pooled < pool_wanted && !signs.progress.adding() {
                 pool_wanted
             } else {

@@ -75,8 +75,11 @@ impl<P: Platform> Slot<P> {
         };
         let (first, slabs) = held.spend();
         let lease = Lease::fresh(first + slabs - 1, slabs * shape.capacity);
-        if !plan.prefers_cached && 2 * slabs < plan.slabs && lease.chunks() < plan.waiting {
+        // The leases of further levels break up the pool, so only a far too short lease calls for them.
+        if !plan.prefers_cached && 2 * slabs < plan.slabs && 8 * lease.chunks() < plan.waiting {
             lease.with_short_queue()
+        } else if plan.lends {
+            lease.lending()
         } else {
             lease
         }

@@ -15,7 +15,7 @@ use crate::sync::word::Word;
 /// Recycled leases are short, so this many further slots serve a row while one is being replaced.
 const STANDBY_LEVELS: u32 = 2;
 /// They take no more lanes than this. A crowd stays, so that its slot's fetcher sees it.
-const STANDBY_LANES: u32 = 128;
+const STANDBY_LANES: u32 = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Slot<P> {
@@ -127,7 +127,7 @@ impl<P: Platform> Slot<P> {
     }
 
     /// The slot to draw from after a `ticket` past the end: this one once its lease is replaced, or
-    /// before that the first of another row that has fresh chunks. `None` if patience runs out.
+    /// before that the first of another row that lends its chunks. `None` if patience runs out.
     #[inline(always)]
     pub(super) fn await_lease(self, ticket: Lease) -> Option<Self> {
         let rows = self.metadata.layout.slot_rows();
@@ -136,13 +136,14 @@ impl<P: Platform> Slot<P> {
             // Each 32 tickets begin at another row, so that a crowd spreads out.
             let row = (self.row() + 1 + ticket.waiting() / 32 + attempt) & (rows - 1);
             let other = self.metadata.slot(self.class(), row, 0);
-            let offer = if row == self.row() { Lease::VACANT } else { other.peek() };
+            // Where one row recycles, the others do too, and looks at their slots only slow them.
+            let looks = (row != self.row()) & !ticket.is_recycled();
+            let offer = if looks { other.peek() } else { Lease::VACANT };
             let lease = self.peek();
             if lease.waiting() == 0 || lease.spent() != ticket.spent() {
                 return Some(self);
             }
-            // A recycled lease is too short to share.
-            if offer.is_usable() & !offer.is_recycled() {
+            if offer.lends() {
                 return Some(other);
             }
             P::pause(8 + attempt / 8);

@@ -12,6 +12,7 @@ use super::class::Shape;
 /// | 8 to 27 | the last slab |
 /// | 28 to 31 | flags |
 /// | 32 to 36 | 0, or one more than the logarithm of how many lanes may wait for the next lease |
+/// | 37 | other rows may draw from it |
 /// | 40 to 63 | cursor, signed: minus the chunks that are left, or the tickets drawn past the end |
 ///
 /// A *fresh* lease is the chunks up to the end of its last slab, in order. A *recycled* one is a
@@ -39,6 +40,7 @@ impl Lease {
     const RECYCLED: u32 = 1 << 28;
     const POLARITY: u32 = 1 << 29;
     const QUEUE_SHIFT: u32 = 32;
+    const LENDS: u64 = 1 << 37;
     const CURSOR_SHIFT: u32 = 40;
 
     /// A word without chunks that no slot ever holds, for a caller's own purposes.
@@ -71,6 +73,18 @@ impl Lease {
     #[inline(always)]
     pub(crate) fn has_short_queue(self) -> bool {
         (self.0 >> Self::QUEUE_SHIFT) as u32 & 31 != 0
+    }
+
+    /// The same lease, on offer to the waiters of other rows.
+    #[inline(always)]
+    pub(crate) fn lending(self) -> Self {
+        Self(self.0 | Self::LENDS)
+    }
+
+    /// Whether it has a chunk for a waiter of another row.
+    #[inline(always)]
+    pub fn lends(self) -> bool {
+        self.is_usable() & (self.0 & Self::LENDS != 0)
     }
 
     /// How many slots further this ticket's lane should go, rather than wait at this one.
