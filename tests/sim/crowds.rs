@@ -155,6 +155,26 @@ fn waiters_draw_from_other_rows_and_fetch_for_them() {
     });
 }
 
+/// The heap has 257 slabs, and a run holds some or most of them.
+#[test]
+fn a_fresh_lease_lends_unless_the_pool_is_low() {
+    const SLAB: usize = 256 << 10;
+    for (held, lends) in [(200, true), (230, false)] {
+        let heap = ShadowHeap::new(plan_of(Geometry::new(SLAB, 257).unwrap()));
+        assert_eq!(
+            nulls(steady_launch(0, vec![1], from_ref(&heap)), &heap, move |_| held * SLAB),
+            0
+        );
+        // Enough lanes to make the slot crowded, which gets it fresh slabs either way.
+        assert_eq!(nulls(steady_launch(0, vec![0x1fff], from_ref(&heap)), &heap, |_| SLAB / 16), 0);
+        let class = Class::of(SLAB / 16, heap.layout.slab_shift()).unwrap();
+        // SAFETY: a word of the heap, which is at rest.
+        let lease = Lease(unsafe { (heap.layout.slot(class, 0, 0).get() as *const u64).read() });
+        assert!(lease.has_chunks() && !lease.is_recycled());
+        assert_eq!(lease.lends(), lends);
+    }
+}
+
 #[test]
 fn quiet_slots_share_one_slab() {
     for_each_seed(4, |rng| {

@@ -15,8 +15,10 @@ use crate::platform::Platform;
 use crate::supply::growth::Progress;
 use crate::sync::word::Word;
 
-/// A lease wants this many times what is waiting for it, and a quarter of that at a further level.
-const AHEAD: u32 = 8;
+/// A lease wants this many times what is waiting for it, and half that at a further level.
+const AHEAD: u32 = 4;
+/// A first level wants twice as much if more lanes than this wait, unless the heap is too small for rows.
+const MANY_LANES: u32 = 32;
 /// The least that a lease wants: this share of a slab, or this many chunks if that is fewer.
 const FIRST_SHARE: u32 = 32;
 const FIRST_CHUNKS: u32 = 256;
@@ -30,8 +32,8 @@ const VERY_QUICK_US: u32 = 4000;
 const MOST_PACED_SLABS: u32 = 32;
 /// Unless more are waiting, a slot takes this share of a slab that other slots may want too.
 const SHARED_SHARE: u32 = 8;
-/// A slot is crowded if those waiting make it want this many slabs.
-const CROWD_SLABS: u32 = 6;
+/// A slot is crowded if `AHEAD` times those waiting would fill this many slabs.
+const CROWD_SLABS: u32 = 3;
 /// The most slabs for each row that a heap grows to for speed alone, bursts apart.
 const MOST_ROOMY_SLABS: u32 = 52;
 /// Until then, it keeps up to this many in its pool for each row that takes several at once.
@@ -138,7 +140,8 @@ impl<P: Platform> Slot<P> {
         let per_row = |slabs: u32| slabs >> rows.trailing_zeros().max(3);
 
         let (is_first, now) = (self.level() == 0, P::now());
-        let for_waiting = if is_first { AHEAD * waiting } else { AHEAD / 4 * waiting };
+        let ahead = if waiting > MANY_LANES && rows > 1 { 2 * AHEAD } else { AHEAD };
+        let for_waiting = if is_first { ahead * waiting } else { AHEAD / 2 * waiting };
         let least = (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS);
         let mut chunks = for_waiting.clamp(1, Lease::MOST_CHUNKS);
         if is_first {
@@ -153,7 +156,7 @@ impl<P: Platform> Slot<P> {
         if !is_first {
             chunks = chunks.max(FURTHER_CHUNKS.min(capacity));
         }
-        let is_crowded = is_first && for_waiting >= CROWD_SLABS * capacity;
+        let is_crowded = is_first && AHEAD * waiting >= CROWD_SLABS * capacity;
         let has_plenty = has_plenty || is_crowded && may_grow;
         let affordable = per_row(spare.max(if may_grow { committed / 2 } else { 0 }));
         let slabs = (divisor.estimate_slabs(chunks - 1) + 1).next_power_of_two().min(affordable);

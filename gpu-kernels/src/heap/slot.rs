@@ -152,7 +152,7 @@ impl<P: Platform> Slot<P> {
         None
     }
 
-    /// For a first slot that can serve all its lanes again: revokes the lease of a further slot, which
+    /// For a first slot that no longer sends its lanes on: revokes the lease of a further slot, which
     /// would keep its slab from emptying. Lanes of different `rank` take different ones.
     #[inline(always)]
     pub(super) fn tidy_overflow(self, rank: u32, is_recycled: bool) {
