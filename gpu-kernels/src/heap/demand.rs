@@ -34,6 +34,8 @@ const MOST_PACED_SLABS: u32 = 32;
 const SHARED_SHARE: u32 = 8;
 /// A slot is crowded if `AHEAD` times those waiting would fill this many slabs.
 const CROWD_SLABS: u32 = 3;
+/// A crowd at a slot that had no fresh lease is a burst only if it needs this many slabs.
+const SUDDEN_SLABS: u32 = 8;
 /// The most slabs for each row that a heap grows to for speed alone, bursts apart.
 const MOST_ROOMY_SLABS: u32 = 52;
 /// Until then, it keeps up to this many in its pool for each row that takes several at once.
@@ -145,8 +147,9 @@ impl<P: Platform> Slot<P> {
         let least = (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS);
         let mut chunks = for_waiting.clamp(1, Lease::MOST_CHUNKS);
         if is_first {
-            let most =
-                (per_row(spare / 2) >> (classes | 1).ilog2()).clamp(1, MOST_PACED_SLABS) * capacity;
+            // Several classes share half of what is spare, since each slot of each holds a lease.
+            let share = if classes > 1 { spare >> (classes.ilog2() + 1) } else { spare };
+            let most = per_row(share).clamp(1, MOST_PACED_SLABS) * capacity;
             chunks = chunks.max(least).max(paced(pace, now, capacity).min(most));
             self.pace().store(Pace::new(chunks.min(most), now).0);
         }
@@ -171,7 +174,7 @@ impl<P: Platform> Slot<P> {
         // A slot that was held up, as by growth, gathers a small crowd under a steady load too.
         // A vacant one names slab 0.
         let used_up_slabs = !spent.is_recycled() && spent.last_slab() != 0;
-        let is_burst = is_crowded && (used_up_slabs || waiting >= capacity);
+        let is_burst = is_crowded && (used_up_slabs || waiting >= SUDDEN_SLABS * capacity);
         let pool_wanted = if is_burst && may_grow && listed <= may_rest {
             (rows * divisor.estimate_slabs(for_waiting).min(32))
                 .max(committed.saturating_sub(roomy / 2) / 4)
