@@ -44,6 +44,9 @@ fn nulls(launch: Launch, heap: &Rc<ShadowHeap>, size: impl Fn(usize) -> usize + 
 }
 
 /// Asks for 12 MB in mixed sizes, one chunk for each warp.
+///
+/// That is at the edge of what 16 MiB holds when 47 classes open slabs at once. A longer search finds
+/// seeds that get a few nulls, a limit that docs/benchmarks.md states.
 fn nulls_among_12_mb(rng: &mut Rng, heap: &Rc<ShadowHeap>, host: Option<Rc<dyn Fn()>>) -> usize {
     let (mut sizes, mut total) = (Vec::new(), 0);
     while total < 12_000_000 {

@@ -147,7 +147,7 @@ impl<P: Platform> Slot<P> {
         let least = (capacity / FIRST_SHARE).clamp(1, FIRST_CHUNKS);
         let mut chunks = for_waiting.clamp(1, Lease::MOST_CHUNKS);
         if is_first {
-            // Several classes share half of what is spare, since each slot of each holds a lease.
+            // Several classes together get less than is spare, since each slot of each holds a lease.
             let share = if classes > 1 { spare >> (classes.ilog2() + 1) } else { spare };
             let most = per_row(share).clamp(1, MOST_PACED_SLABS) * capacity;
             chunks = chunks.max(least).max(paced(pace, now, capacity).min(most));
