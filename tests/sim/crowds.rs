@@ -43,6 +43,19 @@ fn nulls(launch: Launch, heap: &Rc<ShadowHeap>, size: impl Fn(usize) -> usize + 
     nulls.get()
 }
 
+/// The lease in a row's first slot, between launches.
+fn lease_in(heap: &ShadowHeap, class: Class, row: u32) -> Lease {
+    // SAFETY: a word of the heap, which is at rest.
+    Lease(unsafe { (heap.layout.slot(class, row, 0).get() as *const u64).read() })
+}
+
+/// Makes a row's first slot vacant but for `tickets` past its end, between launches. If there are
+/// any, its fetcher has stopped for good.
+fn set_waiting(heap: &ShadowHeap, class: Class, row: u32, tickets: u64) {
+    // SAFETY: a word of the heap, which is at rest.
+    unsafe { (heap.layout.slot(class, row, 0).get() as *mut u64).write(tickets << 40) }
+}
+
 /// Asks for 12 MB in mixed sizes, one chunk for each warp.
 ///
 /// That is at the edge of what 16 MiB holds when 47 classes open slabs at once. A longer search finds
@@ -112,14 +125,12 @@ fn equal_runs_fill_a_heap_in_which_leases_hold_scattered_slabs() {
 fn a_crowd_is_served_behind_a_fetcher_that_has_stopped() {
     for_each_seed(2, |rng| {
         let heap = ShadowHeap::new(plan_of(Geometry::new(64 << 10, 4).unwrap()));
-        let slot = heap.layout.slot(Class(0), 0, 0).get() as *mut u64;
-        // SAFETY: a word of the heap, which is at rest. Its fetcher drew long ago.
-        unsafe { slot.write(((1 << 22) - 100) << 40) };
+        set_waiting(&heap, Class(0), 0, (1 << 22) - 100);
         let (shared, launch) =
             (Rc::clone(&heap), steady_launch(rng.u64(..), vec![u32::MAX; 40], from_ref(&heap)));
         launch.run(move |_| (0..4).for_each(|_| assert!(shared.malloc(16).is_some())));
-        // SAFETY: as above.
-        let waiting = Lease(unsafe { slot.replace(0) }).waiting();
+        let waiting = lease_in(&heap, Class(0), 0).waiting();
+        set_waiting(&heap, Class(0), 0, 0);
         assert_eq!(waiting, 1 << 22, "the tickets past the end are bounded");
         assert_eq!(heap.check().live_chunks, 4 * 40 * 32);
     });
@@ -134,23 +145,20 @@ fn waiters_draw_from_other_rows_and_fetch_for_them() {
         let heap = ShadowHeap::new(plan_of(Geometry::new(512 << 10, 1024).unwrap()));
         assert_eq!(heap.layout.slot_rows(), 4);
         let class = Class::of(SIZE, heap.layout.slab_shift()).unwrap();
-        let slot = |row| heap.layout.slot(class, row, 0).get() as *mut u64;
-        // SAFETY: words of the heap, which is at rest between launches.
-        let leases = || [0, 1, 2].map(|row| Lease(unsafe { slot(row).read() }));
+        let leases = || [0, 1, 2].map(|row| lease_in(&heap, class, row));
         while !leases().into_iter().all(Lease::lends) {
             let launch = steady_launch(rng.u64(..), vec![1; 3], from_ref(&heap));
             assert_eq!(nulls(launch, &heap, |_| SIZE), 0);
         }
         let (before, shared) = (leases(), Rc::clone(&heap));
-        // SAFETY: as above. Half a warp's tickets lie past the end.
-        unsafe { slot(3).write(16 << 40) };
+        // Half a warp's tickets lie past the end.
+        set_waiting(&heap, class, 3, 16);
         steady_launch(rng.u64(..), vec![u32::MAX; 32], from_ref(&heap)).run(move |thread| {
             if thread.index() / 32 % 4 == 3 {
                 (0..4).for_each(|_| assert!(shared.malloc(SIZE).is_some()));
             }
         });
-        // SAFETY: as above.
-        unsafe { slot(3).write(Lease::VACANT.0) };
+        set_waiting(&heap, class, 3, 0);
         for (old, new) in before.into_iter().zip(leases()) {
             assert_ne!(old.last_slab(), new.last_slab());
         }
@@ -171,8 +179,7 @@ fn a_fresh_lease_lends_unless_the_pool_is_low() {
         // Enough lanes to make the slot crowded, which gets it fresh slabs either way.
         assert_eq!(nulls(steady_launch(0, vec![0x1fff], from_ref(&heap)), &heap, |_| SLAB / 16), 0);
         let class = Class::of(SLAB / 16, heap.layout.slab_shift()).unwrap();
-        // SAFETY: a word of the heap, which is at rest.
-        let lease = Lease(unsafe { (heap.layout.slot(class, 0, 0).get() as *const u64).read() });
+        let lease = lease_in(&heap, class, 0);
         assert!(lease.has_chunks() && !lease.is_recycled());
         assert_eq!(lease.lends(), lends);
     }
